@@ -23,6 +23,16 @@ REDOP_API redop_status_t redop_comm_create_nccl_with(redop_comm_t *comm, struct 
 REDOP_API redop_status_t redop_comm_create_nccl_until(redop_comm_t *comm, struct ncclComm *nccl,
                                                       unsigned flags, const int *cancelled);
 
+typedef struct {
+    const void *key;
+    redop_status_t (*run)(void *data);
+    void *data;
+} redop_job_t;
+
+/* Runs jobs that set up communicators, as a group would, and waits for them. Those with one key run
+ * in order on one new thread. Returns the first key's failure, if any. */
+REDOP_API redop_status_t redop_run_jobs(const redop_job_t *jobs, size_t count);
+
 /* Waits for this rank's calls to end. */
 REDOP_API redop_status_t redop_comm_drain(redop_comm_t comm);
 

@@ -2,7 +2,6 @@
 
 #include <redop/interpose.h>
 
-#include "coll/jobs.h"
 #include "coll/lockstep.h"
 #include "core/log.h"
 #include "core/trace.h"
@@ -13,7 +12,7 @@ typedef struct {
     saved_error_t refused;
     call_t *calls;
     size_t call_count;
-    job_t *jobs;
+    redop_job_t *jobs;
     size_t job_count;
 } group_t;
 
@@ -68,10 +67,10 @@ redop_status_t group_submit(call_t *call) {
 
 redop_status_t group_submit_job(const void *key, redop_status_t (*run)(void *data), void *data) {
     redop_group_start();
-    job_t *grown = data ? array_grow(group.jobs, group.job_count, sizeof(job_t)) : NULL;
+    redop_job_t *grown = data ? array_grow(group.jobs, group.job_count, sizeof(redop_job_t)) : NULL;
     if (grown) {
         group.jobs = grown;
-        group.jobs[group.job_count++] = (job_t){key, run, data};
+        group.jobs[group.job_count++] = (redop_job_t){key, run, data};
     } else {
         free(data);
     }
@@ -96,7 +95,7 @@ redop_status_t redop_group_start(void) {
 
 static redop_status_t run_group(group_t *closed) {
     TRACE("redop_group_end");
-    TRY(jobs_run(closed->jobs, closed->job_count));
+    TRY(redop_run_jobs(closed->jobs, closed->job_count));
     redop_status_t status = lockstep_run(closed->calls, closed->call_count);
     for (size_t i = 0; i < closed->call_count; i++)
         account(&closed->calls[i]);

@@ -1,52 +1,86 @@
 #include "coll/jobs.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
+#include "core/error.h"
 #include "core/util.h"
 
-typedef struct {
-    const job_t *first, *end;
+#define TURN_UNKNOWN ((uint64_t)0)
+#define TURN_OVER UINT64_MAX
+
+typedef struct worker {
+    const redop_job_t *first, *end;
+    struct worker *crew, *crew_end;
+    _Atomic uint64_t turn;
     pthread_t thread;
     bool started;
     saved_error_t error;
 } worker_t;
 
+static _Thread_local worker_t *self;
+
+bool job_has_turn(uint64_t token) {
+    uint64_t unknown = TURN_UNKNOWN;
+    atomic_compare_exchange_strong(&self->turn, &unknown, token / 2 + 1);
+    for (const worker_t *other = self->crew; other < self->crew_end; other++)
+        if (atomic_load(&other->turn) < atomic_load(&self->turn))
+            return false;
+    return true;
+}
+
 /* A job that fails does not stop the next: the other ranks will be in it. */
 static void *work(void *data) {
-    worker_t *worker = data;
-    for (const job_t *job = worker->first; job < worker->end; job++)
-        if (job->key == worker->first->key)
-            error_save(&worker->error, job->run(job->data));
+    self = data;
+    for (const redop_job_t *job = self->first; job < self->end; job++)
+        if (job->key == self->first->key)
+            error_save(&self->error, job->run(job->data));
+    atomic_store(&self->turn, TURN_OVER);
     return NULL;
 }
 
-redop_status_t jobs_run(const job_t *jobs, size_t count) {
+static size_t hire(worker_t *crew, const redop_job_t *jobs, size_t count) {
+    size_t hired = 0;
+    for (const redop_job_t *job = jobs; job < jobs + count; job++) {
+        size_t i = 0;
+        while (i < hired && crew[i].first->key != job->key)
+            i++;
+        if (i == hired)
+            crew[hired++] = (worker_t){.first = job, .end = jobs + count, .crew = crew};
+    }
+    return hired;
+}
+
+static void start(worker_t *worker) {
+    int cause = pthread_create(&worker->thread, NULL, work, worker);
+    worker->started = cause == 0;
+    if (worker->started)
+        return;
+    error_save(&worker->error, FAIL(REDOP_SYSTEM, "cannot start a thread: %s", strerror(cause)));
+    atomic_store(&worker->turn, TURN_OVER);
+}
+
+redop_status_t redop_run_jobs(const redop_job_t *jobs, size_t count) {
     if (count == 0)
         return REDOP_OK;
-    worker_t *workers = calloc(count, sizeof *workers);
-    if (!workers)
+    if (!jobs)
+        return FAIL(REDOP_INVALID, "redop_run_jobs: jobs is NULL");
+    if (self && count == 1) /* a step of the job that this thread is running, so in its turn */
+        return jobs->run(jobs->data);
+    worker_t *crew = calloc(count, sizeof *crew);
+    if (!crew)
         return FAIL_NO_MEMORY();
-    size_t hired = 0;
-    for (const job_t *job = jobs; job < jobs + count; job++) {
-        size_t i = 0;
-        while (i < hired && workers[i].first->key != job->key)
-            i++;
-        if (i < hired)
-            continue;
-        worker_t *worker = &workers[hired++];
-        *worker = (worker_t){.first = job, .end = jobs + count};
-        int cause = pthread_create(&worker->thread, NULL, work, worker);
-        worker->started = cause == 0;
-        if (cause != 0)
-            error_save(&worker->error,
-                       FAIL(REDOP_SYSTEM, "cannot start a thread: %s", strerror(cause)));
+    worker_t *end = crew + hire(crew, jobs, count);
+    for (worker_t *worker = crew; worker < end; worker++) {
+        worker->crew_end = end;
+        start(worker);
     }
     saved_error_t first = {0};
-    for (size_t i = 0; i < hired; i++) {
-        if (workers[i].started)
-            pthread_join(workers[i].thread, NULL);
-        error_save(&first, error_take(&workers[i].error));
+    for (worker_t *worker = crew; worker < end; worker++) {
+        if (worker->started)
+            pthread_join(worker->thread, NULL);
+        error_save(&first, error_take(&worker->error));
     }
-    free(workers);
+    free(crew);
     return error_take(&first);
 }

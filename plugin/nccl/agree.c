@@ -1,10 +1,17 @@
 #include "nccl/agree.h"
 
+#include "coll/jobs.h"
 #include "core/util.h"
 
 static bool must_give_up(const gpu_comm_t *comm, double deadline) {
     return seconds_now() > deadline ||
            (comm->cancelled && __atomic_load_n(comm->cancelled, __ATOMIC_SEQ_CST));
+}
+
+/* Those that it waits for have deadlines of their own. */
+void await_turn(const gpu_comm_t *comm, uint64_t token) {
+    while (!job_has_turn(token) && !must_give_up(comm, __builtin_inf()))
+        sleep_microseconds(100);
 }
 
 redop_status_t await_setup_stream(gpu_comm_t *comm) {

@@ -10,6 +10,9 @@
 redop_status_t agree(gpu_comm_t *comm, redop_status_t so_far, const void *mine, void *all,
                      size_t size);
 
+/* Waits until the group's other communicators that go first are set up, or for a cancel. */
+void await_turn(const gpu_comm_t *comm, uint64_t token);
+
 /* Waits for the set-up stream, up to the communicator's timeout. */
 redop_status_t await_setup_stream(gpu_comm_t *comm);
 

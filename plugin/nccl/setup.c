@@ -136,6 +136,7 @@ static redop_status_t connect_members(gpu_comm_t *comm, const member_t *members,
         comm->blocks = min_size(comm->blocks, members[r].blocks);
     }
     comm->siblings = siblings_join(members[0].comm_token, in_process);
+    await_turn(comm, members[0].comm_token);
     /* The first compile: a rank without NVRTC stops everyone here. */
     TRY(agree(comm, comm->siblings ? bracket_load(comm) : FAIL_NO_MEMORY(), NULL, NULL, 0));
     return choose_route(comm, members, settings, flags);

@@ -159,6 +159,36 @@ TEST(DeviceCollectives, CallsAreAsynchronousAndOrderedAcrossStreams) {
     });
 }
 
+// Set-up loads modules, which waits for any kernel of the other set-up.
+TEST(DeviceCollectives, OneGroupMakesTwoCommunicatorsInEitherOrder) {
+    MPI_Comm members = world::first(RANKS);
+    if (members == MPI_COMM_NULL)
+        return;
+    auto sum = samples::create({"sum", REDOP_F32});
+    ncclComm_t nccl[2];
+    for (ncclComm_t &one : nccl)
+        ASSERT_OK(redop_nccl_comm_from_mpi(&one, members, world::device()));
+    for (const char *path : {"auto", "nccl"}) {
+        sandbox::Setting setting("REDOP_PATH", path);
+        redop_comm_t comms[2];
+        ASSERT_OK(redop_group_start());
+        for (int i : {world::rank(), 1 - world::rank()})
+            ASSERT_OK(redop_comm_create_nccl(&comms[i], nccl[i]));
+        ASSERT_OK(redop_group_end());
+        char *buffer = world::arena(false);
+        fill(buffer, SMALL, 1);
+        for (redop_comm_t comm : comms)
+            ASSERT_OK(redop_allreduce(buffer, buffer, SMALL, REDOP_F32, sum.get(), comm,
+                                      world::stream()));
+        world::wait();
+        EXPECT_TRUE(all_equal(buffer, SMALL, 4));
+        for (redop_comm_t comm : comms)
+            EXPECT_OK(redop_comm_destroy(comm));
+    }
+    for (ncclComm_t one : nccl)
+        ncclCommDestroy(one);
+}
+
 TEST(DeviceCollectives, AllStageIfOneRankIsNotRegistered) {
     if (redop_comm_t comm = world::comm_for(RANKS, Route::memory)) {
         char *buffer = world::arena(world::rank() == 0);

@@ -1,6 +1,7 @@
 add_compile_definitions(GTEST_DONT_DEFINE_FAIL=1) # plugin/core/error.h has its own
 
-redop_test_program(core_test SOURCES api_test.cpp settings_test.cpp LIBRARIES redop_support redop)
+redop_test_program(core_test SOURCES api_test.cpp jobs_test.cpp settings_test.cpp ${PROJECT_SOURCE_DIR}/plugin/coll/jobs.c
+                   LIBRARIES redop_support redop)
 redop_test(core COMMAND core_test)
 
 redop_test_program(plan_test SOURCES plan_test.cpp network_test.cpp LIBRARIES redop_plans redop_support redop)

@@ -57,7 +57,6 @@ void follow(cudaStream_t follower, cudaStream_t leader) {
 
 TEST(AnyPath, TheFirstGroupMayNestAndMixSendsAndCommunicators) {
     Clique c, other(2);
-    other.expect_good_sum(); // in one context, a set-up can wait for another's kernels for ever
     auto sources = c.load(bf16_sum, count), others = other.load(bf16_sum, count, 2);
     ASSERT_NCCL(c.grouped([&](int r) {
         char *landing = c.out[r].data() + spare;

@@ -2,7 +2,6 @@
 
 #include <redop/interpose.h>
 
-#include "coll/jobs.h"
 #include "core/log.h"
 #include "core/util.h"
 #include "nccl/dropin/ops.h"
@@ -85,12 +84,12 @@ static redop_status_t run_errand(void *data) {
 redop_status_t connect_all(comm_t *const *comms, size_t comm_count, const call_t *calls,
                            size_t call_count) {
     errand_t *errands = calloc(comm_count, sizeof *errands);
-    job_t *jobs = calloc(comm_count, sizeof *jobs);
+    redop_job_t *jobs = calloc(comm_count, sizeof *jobs);
     for (size_t i = 0; errands && jobs && i < comm_count; i++) {
         errands[i] = (errand_t){comms[i], calls, calls + call_count};
-        jobs[i] = (job_t){comms[i], run_errand, &errands[i]};
+        jobs[i] = (redop_job_t){comms[i], run_errand, &errands[i]};
     }
-    redop_status_t status = errands && jobs ? jobs_run(jobs, comm_count) : FAIL_NO_MEMORY();
+    redop_status_t status = errands && jobs ? redop_run_jobs(jobs, comm_count) : FAIL_NO_MEMORY();
     free(errands);
     free(jobs);
     return status;
