@@ -86,7 +86,7 @@ void gpu_destroy(redop_comm_t comm);
 
 /* What set-up learns of each rank. */
 typedef struct {
-    uint64_t comm_token, process, node, build;
+    uint64_t comm_token, process, node, build, map_files;
     uint64_t settings[MAX_SHARED_SETTINGS];
     char gpu[16];
     uint64_t blocks, multiprocessors;

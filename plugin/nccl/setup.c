@@ -12,6 +12,7 @@
 #include "nccl/agree.h"
 #include "nccl/bracket.h"
 #include "nccl/multimem.h"
+#include "ops/map.h"
 
 _Static_assert(sizeof(member_t) <= VERDICT_PAYLOAD_BYTES, "a member fits one agreement");
 
@@ -62,6 +63,8 @@ static redop_status_t introduce(gpu_comm_t *comm, member_t *self, const settings
     self->process = process_identity();
     self->node = node_identity(settings);
     self->build = hash_to_64(hash_text(hash_text(HASH_START, embedded_digest), redop_version()));
+    if (settings->map && settings->policy != POLICY_OFF)
+        self->map_files = map_files_digest(settings->map);
     self->blocks = wanted_blocks(settings);
     self->multiprocessors = (uint64_t)comm->device.multiprocessors;
     self->context = comm->device.context;
@@ -75,6 +78,11 @@ static redop_status_t compare_members(const member_t *members, int ranks) {
         if (members[r].build != members[0].build)
             return FAIL(REDOP_MISMATCH, "rank 0 and rank %d run different builds of redop", r);
         TRY(settings_compare(members[0].settings, members[r].settings, r));
+        if (members[r].map_files != members[0].map_files)
+            return FAIL(REDOP_MISMATCH,
+                        "an op file in REDOP_MAP differs between rank 0 and rank %d, or one of "
+                        "them cannot read it",
+                        r);
     }
     return REDOP_OK;
 }

@@ -2,10 +2,12 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <pthread.h>
 
 #include "core/files.h"
 #include "core/hash.h"
 #include "core/util.h"
+#include "ops/source.h"
 
 /* NCCL's ops and MPI's, under redop's names. */
 static const char *const replaceable[] = {"sum",       "prod", "min",    "max",   "avg",
@@ -44,9 +46,11 @@ static redop_status_t read_source(map_entry_t *entry, char *text) {
                 known);
 }
 
+static bool names_a_file(const char *to) { return strpbrk(to, "./") != NULL; }
+
 static redop_status_t read_target(map_entry_t *entry, const char *to) {
     redop_info_t info = {.size = sizeof info};
-    if (strpbrk(to, "./")) {
+    if (names_a_file(to)) {
         /* Named by its path too, so that both drop-ins can read the same map. */
         char stem[32];
         file_stem(stem, sizeof stem, to);
@@ -90,6 +94,36 @@ static redop_status_t read_entries(op_map_t *map, const char *text) {
 redop_status_t map_read(op_map_t *map, const char *text) {
     redop_status_t status = read_entries(map, text);
     return status == REDOP_OK ? status : FAIL(status, "REDOP_MAP: %s", redop_last_error());
+}
+
+/* False if one cannot be read. */
+static bool digest_files(hash_t *digest, const char *text) {
+    for (*digest = HASH_START; *text;) {
+        char entry[PATH_MAX] = "";
+        text = take_entry(entry, text);
+        char *to = entry;
+        strsep(&to, "=");
+        if (!to || !names_a_file(to))
+            continue;
+        blob_t source;
+        if (!file_read(&source, trimmed(to), MAX_SOURCE_BYTES))
+            return false;
+        *digest = hash_bytes(*digest, source.bytes, source.size + 1);
+        free(source.bytes);
+    }
+    return true;
+}
+
+uint64_t map_files_digest(const char *text) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static hash_t digested_text, digest;
+    hash_t this_text = hash_text(HASH_START, text);
+    pthread_mutex_lock(&lock);
+    if (this_text != digested_text)
+        digested_text = digest_files(&digest, text) ? this_text : 0;
+    uint64_t result = hash_to_64(digest);
+    pthread_mutex_unlock(&lock);
+    return result;
 }
 
 const char *map_find(const op_map_t *map, const char *from, redop_type_t type) {

@@ -3,6 +3,7 @@
 #define REDOP_OPS_MAP_H
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "core/error.h"
 
@@ -25,6 +26,10 @@ bool is_registered(const char *name);
 /* `text` is "from[:type]=to,...", or NULL. `to` is an op's name, or an op file, which is registered
  * here. A comma inside a path is written twice. */
 redop_status_t map_read(op_map_t *map, const char *text);
+
+/* Of the op files that `text` names, up to the first that cannot be read. Like the drop-ins, it
+ * keeps what it has once read whole, so a later edit or change of folder does not show. */
+uint64_t map_files_digest(const char *text);
 
 /* NULL if `from` is not replaced for this type. An entry for one type beats one for all; one for
  * all passes over the types that its op does not take. */

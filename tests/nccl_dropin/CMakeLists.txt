@@ -25,6 +25,7 @@ redop_test_program(gpu_nccl_dropin_test GPU
     SOURCES clique.cpp gpu_lifecycle.cpp gpu_results.cpp gpu_streams.cpp spy.cpp
     LIBRARIES redop-nccl ${CMAKE_DL_LIBS})
 redop_test_program(gpu_nccl_dropin_cost GPU MPI SOURCES gpu_cost.cpp spy.cpp LIBRARIES redop-nccl ${CMAKE_DL_LIBS})
+redop_test_program(gpu_nccl_dropin_one_rank GPU MPI SOURCES gpu_one_rank.cpp LIBRARIES redop-nccl)
 # Streams that share a hardware queue would hold up ranks that wait for each other.
 set(one_process GPU PROCESSES 3 COST 60 NCCL 23000 ENVIRONMENT CUDA_DEVICE_MAX_CONNECTIONS=32 NCCL_MAX_CTAS=4)
 redop_test(gpu_nccl_dropin_peer COMMAND gpu_nccl_dropin_test --gtest_filter=-Fast.* ${one_process})
@@ -32,6 +33,10 @@ redop_test(gpu_nccl_dropin_no_peer COMMAND gpu_nccl_dropin_test --gtest_filter=A
            ${one_process} REDOP_PATH=nccl)
 redop_test(gpu_nccl_dropin_fast COMMAND gpu_nccl_dropin_test --gtest_filter=Fast.*
            ${one_process} REDOP_PATH=nccl REDOP_POLICY=fast REDOP_MAP=max=max_nan)
+foreach(fault CannotReadAnOpFile CannotCompileAnOpFile HasNoCompiler)
+    redop_test(gpu_nccl_dropin_one_rank_${fault} GPU RANKS 2 NCCL 23000
+               COMMAND gpu_nccl_dropin_one_rank --gtest_filter=OneRank.${fault})
+endforeach()
 redop_test(gpu_nccl_dropin_cost GPU SPEED RANKS 2 NCCL 23000 COMMAND gpu_nccl_dropin_cost)
 
 foreach(program nccl_dropin_test gpu_nccl_dropin_test gpu_nccl_dropin_cost)

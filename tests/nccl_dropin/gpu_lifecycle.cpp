@@ -1,4 +1,6 @@
 // Non-blocking communicators, children, failures and the ways in which a communicator ends.
+#include <dlfcn.h>
+
 #include <thread>
 #include <utility>
 
@@ -66,6 +68,30 @@ TEST(Lifecycle, SplitAndShrunkChildrenStartEmptyAndFinalizeFlushes) {
         EXPECT_EQ(cudaStreamQuery(stream), cudaSuccess);
     parent.expect_everywhere(oracle::fold(bf16_sum, sources));
     EXPECT_EQ(parent.allreduce(0, 1000, REDOP_BF16), ncclInvalidUsage);
+}
+
+TEST(Lifecycle, AGrownCommunicatorStartsEmpty) {
+    // Looked up, since NCCL 2.28's header lacks them.
+    auto get_id = reinterpret_cast<ncclResult_t (*)(ncclComm_t, ncclUniqueId *)>(
+        dlsym(RTLD_DEFAULT, "ncclCommGetUniqueId"));
+    auto grow =
+        reinterpret_cast<ncclResult_t (*)(ncclComm_t, int, const ncclUniqueId *, int, ncclComm_t *,
+                                          ncclConfig_t *)>(dlsym(RTLD_DEFAULT, "ncclCommGrow"));
+    ASSERT_TRUE(get_id && grow);
+    Clique parent(2);
+    parent.expect_good_sum();
+    ncclUniqueId id;
+    ASSERT_NCCL(get_id(parent.comms[0], &id));
+    std::vector<ncclComm_t> grown(3);
+    std::thread newcomer([&] { EXPECT_NCCL(grow(nullptr, 3, &id, 2, &grown[2], nullptr)); });
+    parent.threaded([&](int r) {
+        EXPECT_NCCL(grow(parent.comms[r], 3, r == 0 ? &id : nullptr, -1, &grown[r], nullptr));
+    });
+    newcomer.join();
+    Clique child(grown);
+    EXPECT_EQ(child.path(), "unserved");
+    child.expect_good_sum();
+    parent.expect_good_sum();
 }
 
 TEST(AnyPath, AnAbortFromAnotherThreadEndsASpinningKernel) {

@@ -108,7 +108,46 @@ TEST_F(Settings, ABadValueFailsReductionsAndNamesTheGoodOnes) {
     for (int type : {REDOP_F32, REDOP_I32})
         EXPECT_EQ(allreduce(a, 1, type), NCCL_INVALID_ARGUMENT);
     EXPECT_NCCL(send(a, 1));
-    EXPECT_TRACE("nccl[send:1]");
+    EXPECT_TRACE("set-up nccl[send:1]");
+}
+
+// Set-up is where the other ranks wait, and where they learn of it.
+TEST_F(Settings, ARankThatCannotMakeItsOpStillJoinsInSetUp) {
+    if (!in_child_with({"REDOP_MAP=max=/nonexistent/op.c"}, {"cannot read the op file"}))
+        return;
+    EXPECT_EQ(allreduce(a, 1, REDOP_I32), NCCL_INVALID_ARGUMENT);
+    EXPECT_EQ(allreduce(a, 0), NCCL_INVALID_ARGUMENT);
+    EXPECT_TRACE("") << "other ranks may have forwarded those";
+
+    fake::world().awaited = 2;
+    fake::world().set_up = REDOP_MISMATCH;
+    ncclGroupStart();
+    for (ncclComm *comm : {&a, &b}) {
+        EXPECT_NCCL(send(*comm, 1));
+        EXPECT_EQ(allreduce(*comm, 1), NCCL_INVALID_ARGUMENT);
+    }
+    EXPECT_TRACE("");
+    EXPECT_EQ(ncclGroupEnd(), NCCL_INVALID_ARGUMENT);
+    EXPECT_TRUE(last_error_has("cannot read the op file"));
+    EXPECT_EQ(allreduce(a, 1), NCCL_INVALID_ARGUMENT);
+    EXPECT_TRACE("set-up set-up");
+}
+
+TEST_F(Settings, ARankWithABadValueMeetsTheOthersAtAWindowUnlessThePolicyIsOff) {
+    if (!in_child_with({"REDOP_SCRATCH=lots"}, {"REDOP_SCRATCH"}) &&
+        !in_child_with({"REDOP_SCRATCH=lots", "REDOP_POLICY=Off"}, {"REDOP_SCRATCH"}))
+        return;
+    void *window;
+    fake::world().set_up = REDOP_INVALID;
+    EXPECT_NCCL(ncclCommWindowRegister(&a, in, sizeof in, &window, NCCL_SYMMETRIC));
+    EXPECT_TRACE(getenv("REDOP_POLICY") ? "nccl[register]" : "nccl[register] set-up-peer");
+    EXPECT_EQ(allreduce(a, 1), NCCL_INVALID_ARGUMENT);
+    EXPECT_TRACE(getenv("REDOP_POLICY") ? "" : "set-up");
+
+    unsetenv("REDOP_SCRATCH");
+    fake::world().set_up = REDOP_OK;
+    EXPECT_NCCL(allreduce(a, 1));
+    EXPECT_TRACE(getenv("REDOP_POLICY") ? "nccl[allreduce:1]" : "set-up redop[sum:1]");
 }
 
 } // namespace

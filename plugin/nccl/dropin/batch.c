@@ -212,6 +212,8 @@ static bool has_work(const batch_t *batch) {
 }
 
 static int run_held(const batch_t *batch, int result) {
+    if (has_kind(batch, CALL_REFUSED) && needs_connecting(batch))
+        connect_all(batch->comms, batch->comm_count, batch->calls, batch->count);
     if (accepted(result) && has_work(batch) && (result = settle(batch, result)) == NCCL_SUCCESS)
         result = launch(batch);
     destroy_ops(batch);

@@ -19,6 +19,7 @@ typedef enum {
     CALL_SIGNAL,
     CALL_WAIT,
     /* The rest put nothing on a stream. */
+    CALL_REFUSED, /* a reduction that this rank has no op for, while others may wait in set-up */
     CALL_DESTROY_OP,
     CALL_FINALIZE,
     CALL_DESTROY,

@@ -11,10 +11,17 @@ typedef struct {
     const call_t *calls, *end;
 } errand_t;
 
-static bool takes_any_path(const call_t *call) { return call->served && !call->only_if_fused; }
+static bool takes_any_path(const call_t *call) {
+    return call->kind == CALL_REFUSED || (call->served && !call->only_if_fused);
+}
+
+/* A bad setting fails set-up on all ranks alike, so they can try again together. */
+static bool failed_for_good(const comm_t *comm) {
+    return comm->set_up.status != REDOP_OK && comm->set_up.status != REDOP_INVALID;
+}
 
 static bool needs_set_up(const comm_t *comm, const call_t *call) {
-    if (atomic_load(&comm->redop) || comm->set_up.status != REDOP_OK || comm->finalized ||
+    if (atomic_load(&comm->redop) || failed_for_good(comm) || comm->finalized ||
         comm_is_stopped(comm))
         return false;
     return takes_any_path(call) ||
@@ -37,6 +44,7 @@ static void warn_of_slow_path(const comm_t *comm) {
 
 static void set_up(comm_t *comm, bool any_path) {
     redop_comm_t made;
+    error_take(&comm->set_up);
     unsigned flags = REDOP_COMM_PATIENT | (any_path ? 0 : REDOP_COMM_PEER_ONLY);
     redop_status_t status = redop_comm_create_nccl_until(&made, comm->nccl, flags, &comm->stopped);
     if (status == REDOP_UNSUPPORTED && !any_path) {

@@ -56,11 +56,22 @@ static int serve(call_t *call) {
     return pass_on(call, true);
 }
 
+/* The cause may be this rank's alone: a file, a library, a setting. Set-up finds those, and tells
+ * the ranks that would otherwise wait in it. */
+static int refuse(const call_t *call, int result) {
+    int ranks;
+    if (call->count && ops_served_elsewhere(call) &&
+        nccl.CommCount(call->comm, &ranks) == NCCL_SUCCESS && ranks > 1)
+        group_add(&(call_t){.kind = CALL_REFUSED, .comm = call->comm});
+    return result;
+}
+
 static int route(call_t *call) {
     bool op_is_known = true;
     TRY_NCCL(comm_enter(call->comm));
-    if (call_reduces(call))
-        TRY_NCCL(report(ops_choose(call, &op_is_known)));
+    redop_status_t chosen = call_reduces(call) ? ops_choose(call, &op_is_known) : REDOP_OK;
+    if (chosen != REDOP_OK)
+        return refuse(call, report(chosen));
     return call->served ? serve(call) : pass_on(call, op_is_known);
 }
 

@@ -48,7 +48,11 @@ static redop_status_t configure(void) {
     return load_once(&once, read_settings);
 }
 
-bool ops_any_served(void) { return configure() == REDOP_OK && policy != POLICY_OFF; }
+/* A rank with a bad setting must still meet those that have none. */
+bool ops_any_served(void) {
+    const char *text = setting_text("REDOP_POLICY");
+    return configure() == REDOP_OK ? policy != POLICY_OFF : !text || strcasecmp(text, "off") != 0;
+}
 
 bool ops_policy_is_exact(void) { return policy == POLICY_EXACT; }
 
@@ -162,6 +166,12 @@ redop_status_t ops_choose(call_t *call, bool *known) {
     }
     call->only_if_fused = call->nccl_knows && policy == POLICY_FAST;
     return REDOP_OK;
+}
+
+/* With good settings, only an op that was to be served can have failed. */
+bool ops_served_elsewhere(const call_t *call) {
+    return call->op < NCCL_BUILTIN_OPS && ops_any_served() &&
+           (is_float((redop_type_t)call->type) || configure() == REDOP_OK);
 }
 
 static redop_status_t bind_scalar(handle_t *handle, const void *scalar, int residence) {

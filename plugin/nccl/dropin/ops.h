@@ -8,7 +8,10 @@
  * NCCL is going to refuse. */
 redop_status_t ops_choose(call_t *call, bool *known);
 
-/* Whether there is any call that the settings would serve. */
+/* After ops_choose has failed: whether a rank where it did not fail is sure to serve this call. */
+bool ops_served_elsewhere(const call_t *call);
+
+/* Whether there is any call that the policy would serve. */
 bool ops_any_served(void);
 bool ops_policy_is_exact(void);
 
