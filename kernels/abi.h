@@ -17,6 +17,9 @@ enum {
     PEER_THREADS = 512,
     TEAM_THREADS = 256, /* a block's teams pipeline apart, so one works while another waits */
     TEAMS = PEER_THREADS / TEAM_THREADS,
+    /* A long call on registered buffers takes short tiles, which keeps its accesses together. */
+    DIRECT_LONG_STEPS = 8,
+    DIRECT_TILE_PACKS = 1024,
     INLINE_ARGS_BYTES = 2048, /* per-source arguments up to this go in the kernel's parameters */
     PUT_BYTES = 2048,
     PUT_THREADS = 256,

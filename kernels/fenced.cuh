@@ -40,15 +40,17 @@ public:
         });
     }
 
-    // Only a shard's owner touches it, in any rank's buffers, so in place needs no more care.
+    // Only a shard's owner touches it, in any rank's buffers, so in place needs no more care. Nor
+    // need the tiles be the planned ones: the kernel ends only once every block has met its peers.
     __device__ __forceinline__ void fold_direct(const greeting *heard) const {
         const op_functor op = call_.functor(heard);
-        const peer_entry_t &own = call_.peers.of[p_.rank];
+        const uint64_t count = call_.peers.of[p_.rank].count;
+        const uint64_t tile =
+            p_.steps < DIRECT_LONG_STEPS ? p_.tile : min(p_.tile, DIRECT_TILE_PACKS * LANES);
 #pragma unroll 1
-        for (uint32_t step = 0; step < p_.steps; step++) {
-            const uint64_t at = first(step);
+        for (uint64_t at = place(0) * tile; at < count; at += tile * TEAMS * gridDim.x) {
             fold_range<TEAM_THREADS, RANKS, reuse::streaming>(
-                op, RANKS, tile_count(own, step), thread(),
+                op, RANKS, static_cast<uint32_t>(min(count - at, tile)), thread(),
                 [&](int r) { return heard[r].address(0) + at * IN_SIZE; },
                 [&](int k) {
                     char *out = heard[call_.neighbour(k)].address(1);

@@ -131,6 +131,9 @@ TEST(Collectives, AwkwardCountsAndPointers) {
             world::run(trial);
         }
     }
+    Trial pair = ones("sum", REDOP_F32, 2, 10556587, 2); // whose tiles the kernel cuts shorter
+    pair.path = Path::registered;
+    world::run(pair);
 }
 
 // Back to back with no wait between, across every change of protocol, so that one call's leftovers
