@@ -11,6 +11,9 @@ class RankListener : public testing::EmptyTestEventListener {
 public:
     explicit RankListener(int rank) : rank_(rank) {}
 
+    // A rank with no part in some tests would run ahead, and time out in the next collective.
+    void OnTestStart(const testing::TestInfo &) override { MPI_Barrier(MPI_COMM_WORLD); }
+
     void OnTestPartResult(const testing::TestPartResult &result) override {
         if (result.failed() && rank_ != 0)
             fprintf(stderr, "rank %d: %s:%d: %s\n", rank_,
