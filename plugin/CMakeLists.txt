@@ -29,11 +29,9 @@ add_library(redop SHARED
     core/last_error.c core/op.c core/registry.c core/trace.c core/types.c core/version.c
     host/fold.c host/form.c host/node.c
     cuda/fold.c cuda/kernels.c cuda/order.c
-    ops/create.c ops/folds.c ops/handle.c ops/plugin.c ops/precompile.c ops/source.c
     coll/collectives.c coll/comm.c coll/group.c coll/jobs.c coll/lockstep.c coll/stats.c coll/verdict.c
     nccl/agree.c nccl/bracket.c nccl/gpu_comm.c nccl/messages.c nccl/messages_connect.c nccl/multimem.c
-    nccl/peer.c nccl/peer_connect.c nccl/register.c nccl/setup.c nccl/siblings.c nccl/watchdog.c
-    mpi/device.c mpi/host_comm.c mpi/link.c mpi/messages.c mpi/setup.c mpi/shared.c)
+    nccl/peer.c nccl/peer_connect.c nccl/register.c nccl/setup.c nccl/siblings.c nccl/watchdog.c)
 add_library(redop::redop ALIAS redop)
 target_include_directories(redop PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
@@ -46,13 +44,8 @@ if(REDOP_NVTX_INCLUDE)
         COMPILE_DEFINITIONS REDOP_HAS_NVTX COMPILE_OPTIONS "-isystem;${REDOP_NVTX_INCLUDE}")
 endif()
 
-if(MPI_C_FOUND)
-    add_library(redop-bridge MODULE mpi/bridge.c)
-    target_link_libraries(redop-bridge PRIVATE redop_private MPI::MPI_C)
-    add_dependencies(redop redop-bridge)
-endif()
-
+add_subdirectory(ops)
 add_subdirectory(tools)
 add_subdirectory(nccl/dropin)
-add_subdirectory(mpi/dropin)
+add_subdirectory(mpi)
 add_subdirectory(tensor)

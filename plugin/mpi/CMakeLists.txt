@@ -1,0 +1,9 @@
+target_sources(redop PRIVATE device.c host_comm.c link.c messages.c setup.c shared.c)
+
+if(MPI_C_FOUND)
+    add_library(redop-bridge MODULE bridge.c)
+    target_link_libraries(redop-bridge PRIVATE redop_private MPI::MPI_C)
+    add_dependencies(redop redop-bridge)
+endif()
+
+add_subdirectory(dropin)
