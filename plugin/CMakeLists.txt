@@ -44,6 +44,7 @@ if(REDOP_NVTX_INCLUDE)
         COMPILE_DEFINITIONS REDOP_HAS_NVTX COMPILE_OPTIONS "-isystem;${REDOP_NVTX_INCLUDE}")
 endif()
 
+add_subdirectory(team)
 add_subdirectory(ops)
 add_subdirectory(tools)
 add_subdirectory(nccl/dropin)
