@@ -2,17 +2,20 @@
 
 #include <redop/interpose.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 void set_error(const char *format, ...) {
-    char text[ERROR_TEXT_BYTES];
+    char *text; /* not on the stack, which may be a small one */
     va_list values;
     va_start(values, format);
-    vsnprintf(text, sizeof text, format, values);
+    bool made = vasprintf(&text, format, values) >= 0;
     va_end(values);
-    redop_set_error(text);
+    redop_set_error(made ? text : "out of host memory");
+    if (made)
+        free(text);
 }
 
 redop_status_t error_save(saved_error_t *saved, redop_status_t status) {

@@ -2,15 +2,20 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
-#include "core/error.h"
 #include "core/settings.h"
 
 /* Formatted first, so that lines from several ranks do not mix. */
 __attribute__((format(printf, 1, 0))) static void print_line(const char *format, va_list values) {
-    char line[ERROR_TEXT_BYTES];
-    vsnprintf(line, sizeof line, format, values);
-    fprintf(stderr, "redop: %s\n", line);
+    char *text, *line;
+    if (vasprintf(&text, format, values) < 0)
+        return;
+    if (asprintf(&line, "redop: %s\n", text) >= 0) {
+        fputs(line, stderr);
+        free(line);
+    }
+    free(text);
 }
 
 void say(const char *format, ...) {

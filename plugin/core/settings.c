@@ -2,14 +2,15 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <strings.h>
+#include <pthread.h>
+#include <search.h>
 
 #include "core/error.h"
 #include "core/hash.h"
+#include "core/spelling.h"
 #include "core/util.h"
 
 #define AT(field) offsetof(settings_t, field)
-#define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
 
 static const setting_t table[] = {
@@ -33,18 +34,22 @@ static const setting_t table[] = {
      "The widest instructions that CPU folds may use, where the processor has them."},
     {"REDOP_POLICY", AT(policy), SETTING_CHOICE, true, "exact", 0, 0, "exact|fast|off",
      "Built-in ops in the drop-ins: serve all, serve NCCL's only on the peer path, or serve none."},
-    {"REDOP_MAP", AT(map), SETTING_TEXT, true, NULL, 0, 0, NULL,
+    {"REDOP_MAP", AT(map), SETTING_PATHS, true, NULL, 0, 0, NULL,
      "Replaces built-in ops in the drop-ins, as in max=max_nan,sum:bf16=/path/op.c."},
-    {"REDOP_PLUGINS", AT(plugins), SETTING_TEXT, false, NULL, 0, 0, NULL,
+    {"REDOP_SHARED_MEMORY", AT(shared_bytes), SETTING_BYTES, false, "16M", 0, 4096 * MIB, NULL,
+     "The most shared memory that a process takes for all its MPI communicators together."},
+    {"REDOP_GATHER_BYTES", AT(gather_bytes), SETTING_BYTES, true, "16M", 0, UINT64_C(1) << 50, NULL,
+     "Where a non-blocking MPI call must gather all inputs, MPI reduces those that are larger."},
+    {"REDOP_PLUGINS", AT(plugins), SETTING_PATHS, false, NULL, 0, 0, NULL,
      "Op plugins to load, separated by colons."},
-    {"REDOP_CACHE_DIR", AT(cache_dir), SETTING_TEXT, false, NULL, 0, 0, NULL,
+    {"REDOP_CACHE_DIR", AT(cache_dir), SETTING_PATHS, false, NULL, 0, 0, NULL,
      "The folder for compiled ops; by default redop in $XDG_CACHE_HOME or ~/.cache."},
-    {"REDOP_PRECOMPILED_DIR", AT(precompiled_dir), SETTING_TEXT, false, NULL, 0, 0, NULL,
+    {"REDOP_PRECOMPILED_DIR", AT(precompiled_dir), SETTING_PATHS, false, NULL, 0, 0, NULL,
      "A read-only cache, made by redop-compile, that is searched first."},
-    {"REDOP_NVRTC", AT(nvrtc), SETTING_TEXT, false, NULL, 0, 0, NULL, "The path of libnvrtc."},
-    {"REDOP_NCCL", AT(nccl), SETTING_TEXT, false, NULL, 0, 0, NULL,
+    {"REDOP_NVRTC", AT(nvrtc), SETTING_PATHS, false, NULL, 0, 0, NULL, "The path of libnvrtc."},
+    {"REDOP_NCCL", AT(nccl), SETTING_PATHS, false, NULL, 0, 0, NULL,
      "The path of libnccl, for a process that has not loaded one."},
-    {"REDOP_CC", AT(cc), SETTING_TEXT, false, NULL, 0, 0, NULL,
+    {"REDOP_CC", AT(cc), SETTING_PATHS, false, NULL, 0, 0, NULL,
      "The C compiler for the CPU form of your own ops; by default cc, gcc or clang."},
     {"REDOP_STATS", AT(stats), SETTING_CHOICE, false, "0", 0, 0, "0|1",
      "Print the calls handled, forwarded and per path on standard error at exit."},
@@ -56,83 +61,102 @@ static const setting_t table[] = {
 
 const setting_t *setting_at(size_t index) { return index < COUNT_OF(table) ? &table[index] : NULL; }
 
+/* Files of settings, such as Docker's, pass on the spaces, CRs and quotes that a shell removes. */
+static char *unwrapped(char *text) {
+    while (isspace((unsigned char)*text))
+        text++;
+    char *end = text + strlen(text);
+    while (end > text && isspace((unsigned char)end[-1]))
+        end--;
+    if (end - text >= 2 && (*text == '"' || *text == '\'') && end[-1] == *text)
+        text++, end--;
+    *end = '\0';
+    return text;
+}
+
+static void write_plainly(FILE *out, const setting_t *setting, const char *text) {
+    int choice = setting->kind == SETTING_CHOICE ? find_choice(text, setting->choices) : -1;
+    if (choice >= 0) {
+        const char *word = setting->choices;
+        while (choice--)
+            word = strchr(word, '|') + 1;
+        fwrite(word, 1, strcspn(word, "|"), out);
+    } else if (setting->kind == SETTING_PATHS) {
+        write_paths(out, text);
+    } else {
+        fputs(text, out);
+    }
+}
+
+static int compare_texts(const void *a, const void *b) { return strcmp(a, b); }
+
+/* Takes over `text`. Callers keep what they get, so each distinct text stays for good. */
+static const char *intern(char *text) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static void *kept;
+    pthread_mutex_lock(&lock);
+    char **found = tsearch(text, &kept, compare_texts);
+    const char *result = found ? *found : NULL;
+    pthread_mutex_unlock(&lock);
+    if (result != text)
+        free(text);
+    return result;
+}
+
+static const char *text_of(const setting_t *setting) {
+    const char *given = getenv(setting->name), *result = given;
+    char *copy = given ? strdup(given) : NULL, *plain = NULL;
+    size_t size;
+    FILE *out = copy ? open_memstream(&plain, &size) : NULL;
+    if (out)
+        write_plainly(out, setting, unwrapped(copy));
+    if (out && fclose(out) == 0 && strcmp(plain, given) != 0)
+        result = intern(plain);
+    else
+        free(plain);
+    free(copy);
+    return result && *result ? result : NULL;
+}
+
 const char *setting_text(const char *name) {
-    const char *text = getenv(name);
-    return text && *text ? text : NULL;
-}
-
-/* By hand, because strtod follows the locale and takes signs, hex and "nan". */
-static bool parse_decimal(const char *text, const char *end, uint64_t unit, uint64_t *value) {
-    __extension__ unsigned __int128 digits = 0, scale = 1;
-    bool fraction = false;
-    int count = 0;
-    for (; text < end; text++) {
-        if (*text == '.' && !fraction) {
-            fraction = true;
-        } else if (isdigit((unsigned char)*text) && ++count <= 20) {
-            digits = digits * 10 + (unsigned)(*text - '0');
-            scale *= fraction ? 10 : 1;
-        } else {
-            return false;
-        }
-    }
-    digits *= unit;
-    bool vanishes = digits != 0 && digits < scale; /* 0 often has a meaning of its own */
-    if (count == 0 || vanishes || digits / scale > UINT64_MAX || (unit == 1 && digits % scale))
-        return false;
-    *value = (uint64_t)(digits / scale);
-    return true;
-}
-
-bool parse_scaled(const char *text, uint64_t unit, uint64_t *value) {
-    return parse_decimal(text, text + strlen(text), unit, value);
-}
-
-bool parse_bytes(const char *text, uint64_t *value) {
-    static const char prefixes[] = "KMGT";
-    const char *end = text + strspn(text, "0123456789.");
-    const char *suffix = end + strspn(end, " ");
-    const char *prefix = *suffix ? strchr(prefixes, toupper((unsigned char)*suffix)) : NULL;
-    uint64_t unit = prefix ? KIB << (10 * (prefix - prefixes)) : 1;
-    if (prefix)
-        suffix += toupper((unsigned char)suffix[1]) == 'I' ? 2 : 1;
-    return (!*suffix || strcasecmp(suffix, "B") == 0) && parse_decimal(text, end, unit, value);
-}
-
-static bool parse_choice(const char *text, const char *choices, uint64_t *value) {
-    for (*value = 0; *choices; ++*value) {
-        size_t length = strcspn(choices, "|");
-        if (strlen(text) == length && strncasecmp(text, choices, length) == 0)
-            return true;
-        choices += length + (choices[length] == '|');
-    }
-    return false;
+    for (size_t i = 0; i < COUNT_OF(table); i++)
+        if (strcmp(table[i].name, name) == 0)
+            return text_of(&table[i]);
+    return text_of(&(setting_t){.name = name, .kind = SETTING_TEXT});
 }
 
 static redop_status_t parse(const setting_t *setting, const char *text, uint64_t *value) {
-    if (setting->kind == SETTING_CHOICE)
-        return parse_choice(text, setting->choices, value)
-                   ? REDOP_OK
-                   : FAIL(REDOP_INVALID, "%s is \"%.80s\"; use one of %s", setting->name, text,
-                          setting->choices);
+    if (setting->kind == SETTING_CHOICE) {
+        int choice = find_choice(text, setting->choices);
+        *value = (uint64_t)choice;
+        return choice >= 0 ? REDOP_OK
+                           : FAIL(REDOP_INVALID, "%s is \"%.80s\"; use one of %s", setting->name,
+                                  text, setting->choices);
+    }
     bool bytes = setting->kind == SETTING_BYTES, seconds = setting->kind == SETTING_SECONDS;
     uint64_t unit = seconds ? 1000 : 1;
-    if ((bytes ? parse_bytes(text, value) : parse_scaled(text, unit, value)) &&
-        *value >= setting->least && *value <= setting->most)
+    bool parsed = bytes     ? parse_bytes(text, value)
+                  : seconds ? parse_milliseconds(text, value)
+                            : parse_scaled(text, 1, value);
+    if (parsed && *value >= setting->least && *value <= setting->most)
         return REDOP_OK;
     return FAIL(REDOP_INVALID, "%s is \"%.80s\"; use %s from %" PRIu64 " to %" PRIu64,
                 setting->name, text,
                 bytes     ? "bytes (or K, M, G)"
-                : seconds ? "seconds"
+                : seconds ? "seconds (or ms, min, h)"
                           : "a whole number",
                 setting->least / unit, setting->most / unit);
 }
 
+static bool is_text(const setting_t *setting) {
+    return setting->kind == SETTING_TEXT || setting->kind == SETTING_PATHS;
+}
+
 redop_status_t settings_read(settings_t *settings) {
     for (const setting_t *setting = table; setting < table + COUNT_OF(table); setting++) {
-        const char *text = setting_text(setting->name);
+        const char *text = text_of(setting);
         void *field = (char *)settings + setting->offset;
-        if (setting->kind == SETTING_TEXT)
+        if (is_text(setting))
             *(const char **)field = text;
         else
             TRY(parse(setting, text ? text : setting->fallback, field));
@@ -149,8 +173,8 @@ void settings_shared(const settings_t *settings, uint64_t values[MAX_SHARED_SETT
     for (size_t i = 0; i < COUNT_OF(table); i++) {
         const void *field = (const char *)settings + table[i].offset;
         if (table[i].shared)
-            *values++ = table[i].kind == SETTING_TEXT ? digest_of(*(const char *const *)field)
-                                                      : *(const uint64_t *)field;
+            *values++ = is_text(&table[i]) ? digest_of(*(const char *const *)field)
+                                           : *(const uint64_t *)field;
     }
 }
 

@@ -10,10 +10,10 @@ enum { PATH_AUTO, PATH_PEER, PATH_NCCL };
 enum { MULTIMEM_OFF, MULTIMEM_ON, MULTIMEM_STAND_IN };
 enum { POLICY_EXACT, POLICY_FAST, POLICY_OFF };
 
-/* Text points into the environment, and is NULL when unset. */
+/* Text is as setting_text gives it. */
 typedef struct {
     uint64_t max_ctas, path, one_shot_bytes, scratch_bytes, timeout_ms, first_epoch;
-    uint64_t multimem, cpu_isa, stats, log, policy, check;
+    uint64_t multimem, cpu_isa, stats, log, policy, check, shared_bytes, gather_bytes;
     const char *node_id, *cache_dir, *precompiled_dir, *plugins, *nvrtc, *nccl, *cc, *map;
 } settings_t;
 
@@ -22,7 +22,8 @@ typedef enum {
     SETTING_BYTES,
     SETTING_SECONDS,
     SETTING_CHOICE,
-    SETTING_TEXT
+    SETTING_TEXT,
+    SETTING_PATHS /* text in which a path may start with ~ */
 } setting_kind_t;
 
 typedef struct {
@@ -40,6 +41,10 @@ enum { MAX_SHARED_SETTINGS = 12 };
 
 /* NULL past the last. */
 const setting_t *setting_at(size_t index);
+
+/* A variable without the spaces and quotes round it, or NULL if that leaves nothing. Of redop's
+ * own, a choice is spelt as in the table ("1" for "yes") and a path has its ~ expanded. The text is
+ * valid until the variable changes. */
 const char *setting_text(const char *name);
 
 /* Reads the environment as it is now. */

@@ -1,3 +1,4 @@
+target_sources(redop_support PRIVATE ../core/spelling.c)
 target_sources(redop PRIVATE device.c host_comm.c link.c messages.c setup.c shared.c)
 
 if(MPI_C_FOUND)

@@ -32,12 +32,67 @@ TEST(Settings, ABadValueNamesTheGoodOnes) {
     for (auto [name, value, words] : {std::tuple{"REDOP_PATH", "ring", "auto|peer|nccl"},
                                       {"REDOP_MAX_CTAS", "999", "from 0 to 128"},
                                       {"REDOP_TIMEOUT", "0.0001", "seconds"},
-                                      {"REDOP_STATS", "yes", "0|1"},
+                                      {"REDOP_TIMEOUT", "5 days", "seconds"},
+                                      {"REDOP_TIMEOUT", "s", "seconds"},
+                                      {"REDOP_STATS", "maybe", "0|1"},
+                                      {"REDOP_STATS", "-1", "0|1"},
+                                      {"REDOP_PATH", "on", "auto|peer|nccl"},
                                       {"REDOP_SCRATCH", "1K", "from 4194304"}}) {
         sandbox::Setting setting(name, value);
         redop_t op;
         EXPECT_TRUE(refused(redop_create(&op, "sum", REDOP_F32, nullptr), REDOP_INVALID, name));
         EXPECT_TRUE(refused(REDOP_INVALID, REDOP_INVALID, words));
+    }
+}
+
+TEST(Settings, TakeTheSpellingsThatPeopleType) {
+    const std::tuple<const char *, uint64_t settings_t::*, uint64_t, std::vector<const char *>>
+        rows[] = {
+            {"REDOP_STATS",
+             &settings_t::stats,
+             1,
+             {"true", "ON", "Yes", "y", "1 ", "1\r", " 1\r\n", "\"1\"", "'on'"}},
+            {"REDOP_CHECK",
+             &settings_t::check,
+             0,
+             {"false", "Off", "no", "0\r", " ", "\r", "\"\""}},
+            {"REDOP_MULTIMEM", &settings_t::multimem, MULTIMEM_ON, {"on"}},
+            {"REDOP_MULTIMEM", &settings_t::multimem, MULTIMEM_STAND_IN, {"stand_in", "StandIn"}},
+            {"REDOP_POLICY", &settings_t::policy, POLICY_OFF, {"0", "false", "none", "OFF\r"}},
+            {"REDOP_POLICY", &settings_t::policy, POLICY_EXACT, {"1", "on", "Exact"}},
+            {"REDOP_CPU_ISA", &settings_t::cpu_isa, 1, {"AVX2", "avx-2"}},
+            {"REDOP_MAX_CTAS", &settings_t::max_ctas, 8, {"8 ", "\t8\r"}},
+            {"REDOP_SCRATCH", &settings_t::scratch_bytes, 8 << 20, {"8M\r", " 8 MiB "}},
+            {"REDOP_TIMEOUT",
+             &settings_t::timeout_ms,
+             90000,
+             {"90", "90s", "90 sec\r", "1.5m", "1.5 min", "90000ms", "0.025h"}},
+            {"REDOP_TIMEOUT", &settings_t::timeout_ms, 0, {"0s", "none", "off", "inf", "never"}}};
+    for (const auto &[name, field, wanted, spellings] : rows) {
+        for (const char *spelling : spellings) {
+            sandbox::Setting setting(name, spelling);
+            settings_t settings = {};
+            EXPECT_EQ(settings_read(&settings), REDOP_OK) << redop_last_error();
+            EXPECT_EQ(settings.*field, wanted) << name << '=' << spelling;
+        }
+    }
+}
+
+TEST(Settings, TextIsPlainAndPathsMayStartAtHome) {
+    sandbox::Setting home("HOME", "/home/me");
+    for (auto [name, value, wanted] :
+         {std::tuple{"REDOP_LOG", "True\r", "1"},
+          {"REDOP_CACHE_DIR", "~/x", "/home/me/x"},
+          {"REDOP_CACHE_DIR", "\"~\"\r", "/home/me"},
+          {"REDOP_CACHE_DIR", "~root/x", "/root/x"},
+          {"REDOP_CACHE_DIR", "~no such user/x", "~no such user/x"},
+          {"REDOP_CACHE_DIR", "/a b/~/c~", "/a b/~/c~"},
+          {"REDOP_PLUGINS", "~/a.so:~/b.so", "/home/me/a.so:/home/me/b.so"},
+          {"REDOP_MAP", "sum = ~/a.c ", "sum = /home/me/a.c"},
+          {"REDOP_NODE_ID", "~a\r", "~a"},
+          {"NCCL_MAX_CTAS", "8\r", "8"}}) {
+        sandbox::Setting setting(name, value);
+        EXPECT_STREQ(setting_text(name), wanted);
     }
 }
 
