@@ -33,6 +33,9 @@ typedef struct {
  * in order on one new thread. Returns the first key's failure, if any. */
 REDOP_API redop_status_t redop_run_jobs(const redop_job_t *jobs, size_t count);
 
+/* How long later calls wait for another rank; 0 is no limit. Local. REDOP_TIMEOUT, if set, wins. */
+REDOP_API redop_status_t redop_comm_set_timeout(redop_comm_t comm, double seconds);
+
 /* Waits for this rank's calls to end. */
 REDOP_API redop_status_t redop_comm_drain(redop_comm_t comm);
 

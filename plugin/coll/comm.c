@@ -42,12 +42,12 @@ redop_status_t comm_explain(uint32_t failure) {
     case FAILED_TIMEOUT:
         if (culprit == reporter)
             return FAIL(REDOP_TIMED_OUT,
-                        "rank %u waited longer than REDOP_TIMEOUT for the others; "
-                        "the communicator has failed",
+                        "rank %u waited for the others beyond the timeout (REDOP_TIMEOUT, or the "
+                        "process group's); the communicator has failed",
                         reporter);
         return FAIL(REDOP_TIMED_OUT,
-                    "rank %u did not arrive within REDOP_TIMEOUT (rank %u waited "
-                    "for it); the communicator has failed",
+                    "rank %u did not arrive within the timeout (REDOP_TIMEOUT, or the process "
+                    "group's), and rank %u waited for it; the communicator has failed",
                     culprit, reporter);
     case FAILED_ABORT:
         return FAIL(REDOP_ABORTED, "rank %u aborted the communicator", reporter);
@@ -79,7 +79,9 @@ redop_status_t comm_explain(uint32_t failure) {
 }
 
 double comm_deadline(redop_comm_t comm) {
-    return comm->timeout_seconds ? seconds_now() + comm->timeout_seconds : INFINITY;
+    double seconds; /* A watchdog thread asks too. */
+    __atomic_load(&comm->timeout_seconds, &seconds, __ATOMIC_RELAXED);
+    return seconds ? seconds_now() + seconds : INFINITY;
 }
 
 uint64_t node_identity(const settings_t *settings) {
@@ -148,6 +150,17 @@ redop_status_t redop_comm_prepare(redop_comm_t comm, redop_t op) {
     TRY(comm_check(comm, "redop_comm_prepare"));
     TRY(op_check(op, "redop_comm_prepare"));
     return comm->transport->prepare(comm, op);
+}
+
+redop_status_t redop_comm_set_timeout(redop_comm_t comm, double seconds) {
+    const double longest = 1e9; /* Kernels count nanoseconds in 64 bits. */
+    TRY(comm_check(comm, "redop_comm_set_timeout"));
+    if (!(seconds >= 0))
+        return FAIL(REDOP_INVALID, "redop_comm_set_timeout: %g seconds; use 0 or more", seconds);
+    if (!setting_text("REDOP_TIMEOUT"))
+        __atomic_store(&comm->timeout_seconds, &(double){seconds > longest ? 0 : seconds},
+                       __ATOMIC_RELAXED);
+    return REDOP_OK;
 }
 
 redop_status_t redop_comm_limit_blocks(redop_comm_t comm, int blocks) {
