@@ -14,6 +14,7 @@ struct redop_op {
     bool fixed_args; /* redop chose them, as for integer min */
 
     bool given;
+    bool narrow_scalar; /* the scalar at `device` has the element's type, as in NCCL's PreMulSum */
     const void *device; /* the arguments, if they are on the device */
     size_t sources;     /* 0, or how many the caller gave: in `each`, or at `device` */
     char *each;

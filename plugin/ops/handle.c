@@ -66,6 +66,7 @@ static redop_status_t take_args(op_t *op, const redop_args_t *args) {
     if (on_host && pointer_device(args->data) >= 0)
         return FAIL(REDOP_INVALID, "args.data is device memory; add REDOP_DATA_ON_DEVICE");
     next.given = args->data != NULL;
+    next.narrow_scalar = false;
     next.device = on_host ? NULL : args->data;
     next.sources = args->sources;
     next.each = NULL;
