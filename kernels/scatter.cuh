@@ -1,11 +1,13 @@
 // Scatter-reduce. plugin/tensor/scatter.c launches it, and defines SCATTER_OP, the type rows
-// SCATTER_SRC and SCATTER_DST, SCATTER_LANES, and which of the kernels below it wants.
+// SCATTER_SRC and SCATTER_DST, SCATTER_LANES, SCATTER_FAST (whether it may be lossy), and which of
+// the kernels below it wants.
 #pragma once
 
 #include <redop/atomic.cuh>
 #include <redop/detail/types.h>
 
 #include "kernels/indices.cuh"
+#include "kernels/scatter_map.cuh"
 
 namespace redop {
 
@@ -31,7 +33,8 @@ __device__ __forceinline__ Pack load_once(const Pack *from) {
     return x;
 }
 
-// Calls visit(pack of dst, pack of src) for this block's share of the rows with a good index.
+// Calls visit(row of dst, pack in that row, pack of src) for this block's share of the rows with a
+// good index.
 template <int Threads, class Visit>
 __device__ __forceinline__ void for_each_update(const scatter_params_t &p, const Visit &visit) {
     constexpr uint64_t tile = Threads * SCATTER_UNROLL;
@@ -53,7 +56,7 @@ __device__ __forceinline__ void for_each_update(const scatter_params_t &p, const
         for (int u = 0; u < SCATTER_UNROLL; u++) {
             uint64_t i = first + u * Threads;
             if (i < p.packs && target[u] < p.index.limit)
-                visit(i + (target[u] - row[u]) * p.width, x[u]);
+                visit(target[u], i - row[u] * p.width, x[u]);
             else if (i < p.packs)
                 report(p.fault, FAULT_INDEX, row[u]);
         }
@@ -73,16 +76,49 @@ __device__ __forceinline__ dst_element *element_at(const scatter_params_t &p, ui
     return reinterpret_cast<dst_element *>(address);
 }
 
+// The instruction for a pair can rewrite a NaN in the other half, which may be in another row.
 template <class T>
-inline constexpr bool GOES_BY_PAIR = detail::has_pair_add<OP, T> ||
-                                     (detail::is_half<T> && detail::has_vector<OP, T, 4>);
+inline constexpr bool GOES_BY_PAIR = SCATTER_FAST &&detail::has_pair_add<OP, T>;
+
+template <class T>
+inline constexpr bool ADDS_F32 = OP == atomic_op::add &&detail::same<T, float>;
 
 template <class T>
 __device__ __forceinline__ void update_element(T *address, T value) {
     if constexpr (GOES_BY_PAIR<T>)
-        detail::apply_through_pair<OP, scope::device>(address, value);
+        detail::add_through_pair<scope::device>(address, value);
+    else if constexpr (ADDS_F32<T> && SCATTER_FAST)
+        red_add_fast(address, value);
     else
         red<OP>(address, value);
+}
+
+// red_add splits a pack that holds a zero, and zeros are common. As nobody watches dst meanwhile,
+// the pack can go whole: any subnormal that a zero has flushed is then added back.
+template <int N>
+__device__ __forceinline__ void add_with_small_lanes(pack<float, N> *address,
+                                                     pack<float, N> value) {
+    pack<float, N> sent = value;
+    for (float &x : sent.lane)
+        x = x != 0 && detail::may_flush<OP>(pack<float, 1>{{x}}) ? 0 : x;
+    const pack<float, N> old = atomic_add_fast(address, sent);
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+        float owed = value.lane[i] + (fabsf(old.lane[i]) < 0x1p-126F ? old.lane[i] : 0);
+        if (sent.lane[i] == 0 && owed != 0)
+            red_add(&address->lane[i], owed);
+    }
+}
+
+template <class T, int N>
+__device__ __forceinline__ void update_pack(pack<T, N> *address, pack<T, N> value) {
+    __builtin_assume(__isGlobal(address));
+    if constexpr (!ADDS_F32<T>)
+        red<OP>(address, value);
+    else if (SCATTER_FAST || !detail::may_flush<OP>(value))
+        red_add_fast(address, value);
+    else
+        add_with_small_lanes(address, value);
 }
 
 // What shared memory accumulates in: a type with atomics of its own.
@@ -129,15 +165,13 @@ __device__ __forceinline__ void flush(T *address, Total total) {
 extern "C" __global__ void __launch_bounds__(SCATTER_THREADS)
     redop_scatter(const __grid_constant__ scatter_params_t p) {
     using namespace redop;
-    for_each_update<SCATTER_THREADS>(p, [&](uint64_t slot, const src_pack &x) {
+    for_each_update<SCATTER_THREADS>(p, [&](uint64_t row, uint64_t column, const src_pack &x) {
+        const uint64_t slot = row * p.width + column;
         dst_pack value = cast<dst_element>(x);
-        if constexpr (SCATTER_LANES == 1) {
+        if constexpr (SCATTER_LANES == 1)
             update_element(element_at(p, slot), value.lane[0]);
-        } else {
-            dst_pack *address = reinterpret_cast<dst_pack *>(p.dst) + slot;
-            __builtin_assume(__isGlobal(address));
-            red<OP>(address, value);
-        }
+        else
+            update_pack(reinterpret_cast<dst_pack *>(p.dst) + slot, value);
     });
 }
 
@@ -156,32 +190,48 @@ extern "C" __global__ void __launch_bounds__(TABLE_THREADS)
     __syncthreads(); // the table is clear before it is updated
 
     const uint32_t last_copy = p.copies - 1;
-    for_each_update<TABLE_THREADS>(p, [&](uint32_t slot, const src_pack &x) {
+    for_each_update<TABLE_THREADS>(p, [&](uint32_t row, uint32_t column, const src_pack &x) {
+        const uint32_t slot = row * static_cast<uint32_t>(p.width) + column;
         red<OP, scope::block>(&table[slot * p.copies + (threadIdx.x & last_copy)],
                               detail::widen(x.lane[0]));
     });
     __syncthreads(); // and complete before it is read
 
+    // `nothing` may be a NaN, so it is compared as bits, and never combined with itself.
+    auto is_used = [&](table_entry x) {
+        return detail::bit_cast<word>(x) != detail::bit_cast<word>(nothing);
+    };
     for (uint32_t slot = threadIdx.x; slot < p.slots; slot += TABLE_THREADS) {
-        auto copy = [&](uint32_t c) { return table[slot * p.copies + ((slot + c) & last_copy)]; };
-        table_entry total = copy(0);
-        for (uint32_t c = 1; c < p.copies; c++)
-            total = detail::combine<OP>(total, copy(c));
-        if (detail::bit_cast<word>(total) != detail::bit_cast<word>(nothing))
+        table_entry total = nothing;
+        for (uint32_t c = 0; c < p.copies; c++)
+            if (table_entry copy = table[slot * p.copies + ((slot + c) & last_copy)]; is_used(copy))
+                total = detail::combine<OP>(total, copy);
+        if (is_used(total))
             flush(element_at(p, slot), total);
     }
 }
 
-#elif defined(SCATTER_CONVERT)
+#elif defined(SCATTER_SPARSE)
 
-// To and from the f32 copy of dst.
+// For narrow floats. A row of dst with one update takes it in place, with one rounding and no
+// atomic. The others accumulate in their f32 copies.
 extern "C" __global__ void __launch_bounds__(SCATTER_THREADS)
     redop_scatter(const __grid_constant__ scatter_params_t p) {
     using namespace redop;
-    for (uint64_t i = uint64_t{blockIdx.x} * SCATTER_THREADS + threadIdx.x; i < p.packs;
-         i += uint64_t{gridDim.x} * SCATTER_THREADS)
-        reinterpret_cast<dst_pack *>(p.dst)[i] =
-            cast<dst_element>(reinterpret_cast<const src_pack *>(p.src)[i]);
+    using wide_pack = pack<float, SCATTER_LANES>;
+    for_each_update<SCATTER_THREADS>(p, [&](uint64_t row, uint64_t column, const src_pack &x) {
+        wide_pack value = cast<float>(x);
+        if (uint64_t copy = copy_of_row(p.map, row)) {
+            update_pack(reinterpret_cast<wide_pack *>(p.wide) + (copy - 1) * p.width + column,
+                        value);
+            return;
+        }
+        dst_pack *address = reinterpret_cast<dst_pack *>(p.dst) + row * p.width + column;
+        wide_pack result = cast<float>(dst_pack(*address));
+        for (int i = 0; i < SCATTER_LANES; i++)
+            result.lane[i] = detail::combine<OP>(result.lane[i], value.lane[i]);
+        *address = cast<dst_element>(result);
+    });
 }
 
 #endif

@@ -25,6 +25,26 @@ enum {
     TABLE_BYTES = 32768,
 };
 
+/* Both are counted from 1, so that zeroed memory is an empty entry. */
+typedef struct {
+    unsigned long long row;  /* of dst */
+    unsigned long long copy; /* its row in the f32 scratch, if the index names it more than once */
+} row_entry_t;
+
+/* The rows of dst that an index names, as a hash table that is at most half full. */
+typedef struct {
+    row_entry_t *entries;
+    uint64_t capacity;
+    unsigned long long *copy_count;
+    uint64_t *copied_rows; /* the row of dst for each row of the scratch */
+} row_map_t;
+
+typedef struct {
+    char *narrow, *wide;
+    uint64_t width; /* packs in a row */
+    row_map_t map;  /* if it is all zero, there is one row */
+} convert_params_t;
+
 typedef struct {
     const char *src;
     char *dst;
@@ -36,6 +56,8 @@ typedef struct {
     uint64_t ragged[2];
     char *stand_ins;
     uint32_t slots, copies; /* elements in dst, and how many times the table holds each */
+    row_map_t map;          /* for the sparse kernel, with its f32 scratch */
+    char *wide;
 } scatter_params_t;
 
 /* ---- Segments ---- */

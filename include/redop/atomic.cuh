@@ -9,9 +9,8 @@
  * only, a complex type, float2 or double2. It lies in global or shared memory, aligned as its type
  * requires. Ordering is relaxed, as in CUDA's atomicAdd. Any subset of a warp may call.
  *
- * - An object of 1 or 2 bytes is updated through the aligned 4-byte word around it. The other bytes
- *   of that word never change, but they must be addressable.
- * - f32 add in global memory flushes subnormal inputs and results to zero. Nothing else does. */
+ * An object of 1 or 2 bytes is updated through the aligned 4-byte word around it. The other bytes
+ * of that word never change, but they must be addressable. */
 #ifndef REDOP_ATOMIC_CUH
 #define REDOP_ATOMIC_CUH
 
@@ -79,7 +78,7 @@ REDOP_DEVICE T atomic_add_fast(T *array, size_t count, size_t index, operand<T> 
     if constexpr (detail::has_pair_add<atomic_op::add, detail::format<T>>) {
         bool upper = reinterpret_cast<uintptr_t>(address) % 4 != 0;
         if (upper ? index > 0 : index + 1 < count)
-            return detail::apply_through_pair<atomic_op::add, Scope>(address, value);
+            return detail::add_through_pair<Scope>(address, value);
     }
     return atomic_add<Scope>(address, value);
 }
@@ -87,6 +86,21 @@ REDOP_DEVICE T atomic_add_fast(T *array, size_t count, size_t index, operand<T> 
 template <scope Scope = scope::device, class T>
 REDOP_DEVICE void red_add_fast(T *array, size_t count, size_t index, operand<T> value) {
     atomic_add_fast<Scope>(array, count, index, value);
+}
+
+/* *address += value for f32 and vectors of it, as the bare instruction. In global memory IT FLUSHES
+ * SUBNORMAL INPUTS AND RESULTS TO ZERO, like CUDA's atomicAdd; atomic_add keeps them. */
+template <scope Scope = scope::device, class T>
+REDOP_DEVICE T atomic_add_fast(T *address, operand<T> value) {
+    static_assert(
+        detail::same<typename detail::lanes_of<T>::lane, float>,
+        "redop: this fast add takes f32; for f16 and bf16, give the array and its length");
+    return detail::route<atomic_op::add, Scope, true, true>(address, value);
+}
+
+template <scope Scope = scope::device, class T>
+REDOP_DEVICE void red_add_fast(T *address, operand<T> value) {
+    atomic_add_fast<Scope>(address, value);
 }
 
 } // namespace redop

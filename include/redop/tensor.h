@@ -14,16 +14,20 @@ extern "C" {
 #endif
 
 enum {
-    /* f16, bf16 and fp8: accumulate in an f32 copy of dst, from the stream's memory pool, and round
-     * once at the end. Changes nothing for other types, or for min and max. */
+    /* Accumulate f16, bf16 and fp8 in f32 even with REDOP_SCATTER_FAST. Without that they always
+     * are. */
     REDOP_SCATTER_IN_F32 = 1,
+    /* Quicker, and lossy: f16, bf16 and fp8 are rounded at each update, sums in f32 flush
+     * subnormals to zero, and a NaN beside an updated f16 or bf16 may change sign or payload. */
+    REDOP_SCATTER_FAST = 2,
 };
 
 /* dst[index[i]][j] = op(dst[index[i]][j], src[i][j]) for i < count and j < width, where dst has
  * `rows` rows. `index_type` is REDOP_I32, REDOP_U32, REDOP_I64 or REDOP_U64.
  *
  * The op is sum, prod, min, max, min_nan, max_nan, band, bor or bxor. If it was made with
- * REDOP_OUTPUT_F32, dst is f32.
+ * REDOP_OUTPUT_F32, dst is f32. Sums and products of f16, bf16 and fp8 accumulate in f32 and are
+ * rounded once. That borrows memory from the stream's pool, in proportion to src.
  *
  * This is the one call in redop whose float sums and products depend on timing: they may differ in
  * rounding from run to run. A row whose index is negative or not below `rows` is skipped, and

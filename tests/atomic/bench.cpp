@@ -15,7 +15,9 @@ struct Load {
 constexpr Load loads[] = {
     {1, 1 << 12}, {256, 1 << 17}, {1 << 16, 1 << 22}, {MOST, MOST}, {0, MOST}};
 
-bool has_fast_add(redop_type_t type) { return type == REDOP_F16 || type == REDOP_BF16; }
+bool has_fast_add(redop_type_t type) {
+    return type == REDOP_F16 || type == REDOP_BF16 || type == REDOP_F32;
+}
 
 // The median of up to nine launches, each on freshly reset slots; fewer once they have taken 5 ms.
 double updates_per_nanosecond(const rtc::Program &program, const std::string &kernel,
@@ -77,8 +79,9 @@ void print_table(std::vector<std::string> names) {
         programs.emplace_back(
             type, std::async(std::launch::async, [type] {
                 return std::make_unique<rtc::Program>(
-                    "#define ELEMENT " + rtc::type_name(type) + "\n#define HAS_FAST_ADD " +
-                        std::to_string(has_fast_add(type)) + "\n" + rtc::source_of("bench.cu"),
+                    "#define ELEMENT " + rtc::type_name(type) + "\n#define FAST_ADD_BYTES " +
+                        std::to_string(has_fast_add(type) ? redop_type_size(type) : 0) + "\n" +
+                        rtc::source_of("bench.cu"),
                     "sm_" + std::to_string(gpu::sm()));
             }));
     }

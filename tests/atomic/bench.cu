@@ -70,6 +70,8 @@ KERNELS(add, counts, add, add, x + i)
 KERNELS(mul, factors, mul, mul, x + i)
 KERNELS(max, random, max, max, x + i)
 KERNELS(max_rising, rising, max, max, x + i)
-#if HAS_FAST_ADD
+#if FAST_ADD_BYTES == 2
 KERNELS(add_fast, counts, add, add_fast, x, count, i)
+#elif FAST_ADD_BYTES == 4
+KERNELS(add_fast, counts, add, add_fast, x + i)
 #endif

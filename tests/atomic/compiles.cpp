@@ -33,7 +33,8 @@ TEST(Nvrtc, UsesTheInstructionWhereThereIsOne) {
          {Case{"redop::pack<redop_bf16_t, 8>", "red_add", 90, "add.noftz.v4.bf16x2"},
           Case{"redop::pack<redop_f16_t, 8>", "red_max", 90, "max.noftz.v4.f16x2"},
           Case{"redop::pack<redop_f16_t, 8>", "red_add", 75, "add.noftz.f16x2"},
-          Case{"float4", "red_add", 90, "add.v4.f32"}, Case{"double", "red_max_nan", 75, "max.s64"},
+          Case{"float4", "red_add_fast", 90, "add.v4.f32"},
+          Case{"double", "red_max_nan", 75, "max.s64"},
           Case{"uint8_t", "red_xor<redop::scope::block>", 75, "cta.xor.b32"},
           Case{"bool", "red_add<redop::scope::system>", 75, "sys.or.b32"}}) {
         std::string ptx = ptx_of(c.type, c.call, c.sm);

@@ -59,7 +59,8 @@ public:
             elements::put(u.slots, i, edge(edges, i / 4 % 8));
             elements::put(u.values, i, edge(edges, i / 32));
         }
-        avoid_flushing(way, u);
+        if (type_ == REDOP_F32 && way.op == ADD)
+            add_tiny_values(u);
         Bytes wanted = apply(way.op, u.slots, u.values), wanted_olds = u.slots;
         if (way.diverges) {
             std::shuffle(u.index.begin(), u.index.end(), random_);
@@ -143,14 +144,18 @@ private:
         return {both[0], both[1], std::vector<int>(count)};
     }
 
-    // f32 add in global memory flushes subnormals; OwnTypes.Subnormals covers that.
-    void avoid_flushing(const Way &way, Updates &u) const {
-        for (Bytes *all : {&u.slots, &u.values})
-            for (size_t i = 0;
-                 type_ == REDOP_F32 && way.op == ADD && !way.shared && i < all->size() / 4; i++)
-                if (long double x = oracle::decode(type_, &(*all)[4 * i]);
-                    x != 0 && std::fabs(x) < 0x1p-100L)
-                    elements::put(*all, i, oracle::encode(type_, 3));
+    // The f32 instruction flushes subnormals, so the second half tries the values on both sides of
+    // where it starts to be used: each meets a subnormal, or nearly its own negative.
+    void add_tiny_values(Updates &u) {
+        for (size_t i = u.slots.size() / 8; i < u.slots.size() / 4; i++) {
+            const auto bits = static_cast<uint32_t>(random_()), sign = 1U << 31;
+            uint32_t exponent = random_() % 4 ? 23 + random_() % 5 : 0;
+            uint32_t value = (bits & (random_() % 2 ? sign : 0x807fffff)) | exponent << 23;
+            uint32_t slot =
+                random_() % 4 ? (bits >> 8 & 0x7fffff) | (~bits & sign) : (value ^ sign) + 1;
+            elements::put(u.values, i, oracle::bytes_of<uint32_t>({value}));
+            elements::put(u.slots, i, oracle::bytes_of<uint32_t>({slot}));
+        }
     }
 
     // Values whose sum or product is the same in any order. Where old values come back, any will

@@ -41,6 +41,8 @@ extern "C" __global__ void every_call(void *to, void *x, const int64_t *shape) {
     redop::red_and(as<signed char>(to), redop::atomic_or(as<bool>(x), true));
     redop::red_add_fast(as<__half>(to), 9, threadIdx.x, 1.0F);
     redop::red_add_fast(as<__nv_bfloat16>(to), 9, threadIdx.x, 1.0F);
+    redop::red_add_fast(as<float4>(to), redop::atomic_add_fast(as<float4>(x), {1, 2, 3, 4}));
+    redop::red_add_fast<scope::block>(as<float>(to), 1);
     redop::atomic_update(as<int2>(to), [](int2 v) { return int2{v.y, v.x}; });
 
     __shared__ float scratch[256];

@@ -30,7 +30,7 @@ TEST(OwnTypes, NanEndsTheLoop) {
 TEST(OwnTypes, Subnormals) {
     gpu::Buffer x(Bytes(8, 0)), y(bytes_of<uint16_t>({1, 1}));
     program().launch("add_least_subnormal", 1, 1, x.data(), y.data());
-    EXPECT_EQ(x.read(), bytes_of<uint32_t>({0, 1})) << "flushed in global memory, kept in shared";
+    EXPECT_EQ(x.read(), bytes_of<uint32_t>({1, 1})) << "in global memory, and in shared";
     EXPECT_EQ(y.read(), bytes_of<uint16_t>({2, 1}));
 }
 

@@ -1,14 +1,16 @@
-"""Prints the tables of docs/tensors.md: python3 tests/tensor/bench.py build/lib/libredop.so"""
+"""Prints the tables of docs/tensors.md: python3 tests/tensor/bench.py LIBREDOP [scatter]"""
 
 import ctypes
 import functools
 import statistics
 import sys
+import time
 
 import torch
 
 TYPES = {torch.int32: 2, torch.int64: 4, torch.float32: 7, torch.bfloat16: 9}
 NAMES = {torch.float32: "f32", torch.bfloat16: "bf16"}
+FAST = 2
 size = ctypes.c_size_t
 library = ctypes.CDLL(sys.argv[1])
 library.redop_last_error.restype = ctypes.c_char_p
@@ -16,9 +18,9 @@ library.redop_last_error.restype = ctypes.c_char_p
 
 def call(name, *arguments):
     """Binds a call on the default stream, with tensors as their addresses."""
-    plain = [ctypes.c_void_p(a.data_ptr()) if torch.is_tensor(a) else a for a in arguments]
 
     def run():
+        plain = [ctypes.c_void_p(a.data_ptr()) if torch.is_tensor(a) else a for a in arguments]
         if getattr(library, name)(*plain, None):
             raise RuntimeError(library.redop_last_error().decode())
 
@@ -45,9 +47,21 @@ def seconds(run, before=lambda: None):
     return statistics.median(start.elapsed_time(stop) for start, stop in events) / 1e3
 
 
-def scatter(name, dtype, rows, width):
-    count = (1 << 25) // width
+def waited_seconds(run):
+    """The median of 15 runs on the host's clock. Each wait empties the stream's memory pool."""
+    times = []
+    for _ in range(15):
+        start = time.perf_counter()
+        run()
+        torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def scatter_calls(name, dtype, flags, count, rows, width, density=1):
+    """Returns our call, PyTorch's, and dst."""
     src = torch.randn(count, width, device="cuda").to(dtype).squeeze(1)
+    src *= torch.rand(src.shape, device="cuda") < density
     index = torch.randint(rows, (count,), device="cuda")
     dst = torch.zeros(rows, width, device="cuda", dtype=dtype).squeeze(1)
     spread = index if width == 1 else index[:, None].expand(count, width)
@@ -56,9 +70,14 @@ def scatter(name, dtype, rows, width):
     else:
         rival = functools.partial(dst.scatter_reduce_, 0, spread, src, "amax")
     ours = call("redop_scatter_reduce", create(name, dtype), src, index, TYPES[index.dtype],
-                size(count), size(width), dst, size(rows), 0)  # fmt: skip
+                size(count), size(width), dst, size(rows), flags)  # fmt: skip
+    return ours, rival, dst
+
+
+def scatter(name, dtype, flags, rows, width, density=1):
+    ours, rival, dst = scatter_calls(name, dtype, flags, (1 << 25) // width, rows, width, density)
     own, theirs = seconds(ours, dst.zero_), seconds(rival, dst.zero_)
-    return f"{src.numel() / own / 1e9:.1f} ({theirs / own:.2f}x)"
+    return f"{(1 << 25) / own / 1e9:.1f} ({theirs / own:.2f}x)"
 
 
 def axes(data, shape, reduced):
@@ -92,11 +111,18 @@ def row(*cells):
 
 def scatter_table():
     print("G elements/s (speed over PyTorch's)")
-    cases = [(256, 1), (1 << 16, 1), (1 << 24, 1), (1 << 15, 1024)]
+    cases = [(256, 1), (1 << 16, 1), (1 << 24, 1), (1 << 30, 1), (1 << 15, 1024), (1 << 20, 1024)]
     row("op", *(f"{rows} x {width}" for rows, width in cases))
     for dtype, type_name in NAMES.items():
-        for name in ("sum", "max"):
-            row(f"{type_name} {name}", *(scatter(name, dtype, *case) for case in cases))
+        for name, label, flags in [("sum", "", 0), ("sum", ", fast", FAST), ("max", "", 0)]:
+            row(f"{type_name} {name}{label}", *(scatter(name, dtype, flags, *c) for c in cases))
+        row(f"{type_name} sum, half zeros", *(scatter("sum", dtype, 0, *c, 0.5) for c in cases))
+    print("bf16 sums into 128 Ki x 1024, in microseconds: queued, and waited for")
+    for count in (16, 1 << 15):
+        for flags in (0, FAST):
+            ours, _, _ = scatter_calls("sum", torch.bfloat16, flags, count, 1 << 17, 1024)
+            times = (f"{clock(ours) * 1e6:.1f}" for clock in (seconds, waited_seconds))
+            row(f"{count} rows, flags {flags}", *times)
 
 
 def sum_table(dtype):
@@ -118,5 +144,5 @@ def sum_table(dtype):
 
 print(torch.cuda.get_device_name(), "with PyTorch", torch.__version__)
 scatter_table()
-for element in NAMES:
+for element in () if sys.argv[2:] == ["scatter"] else NAMES:
     sum_table(element)

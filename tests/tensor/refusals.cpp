@@ -24,7 +24,7 @@ TEST_F(Refusals, Scatter) {
     EXPECT_TRUE(refused(scatter(samples::create({"prod", REDOP_C64}).get(), src, REDOP_I32, 4, dst),
                         REDOP_UNSUPPORTED, "takes only sum"));
     EXPECT_TRUE(refused(scatter(sum.get(), src, REDOP_I16, 4, dst), REDOP_INVALID, "index is i16"));
-    EXPECT_TRUE(refused(scatter(sum.get(), src, REDOP_I32, 4, dst, 2), REDOP_INVALID, "flags"));
+    EXPECT_TRUE(refused(scatter(sum.get(), src, REDOP_I32, 4, dst, 4), REDOP_INVALID, "flags"));
     EXPECT_TRUE(
         refused(scatter(sum.get(), nullptr, REDOP_I32, 4, dst), REDOP_INVALID, "src is NULL"));
     EXPECT_TRUE(

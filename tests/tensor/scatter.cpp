@@ -1,5 +1,6 @@
 // redop_scatter_reduce against the oracle.
 #include <array>
+#include <map>
 #include <random>
 
 #include "tensor/placed.h"
@@ -99,13 +100,17 @@ std::vector<oracle::Op> atomic_ops() {
 // Fewer than eight updates a row go straight to dst; more go through a table in shared memory.
 void check_shapes(const oracle::Op &op) {
     uint64_t seed = 0;
-    for (const Shape &s :
+    for (Shape s :
          {Shape{3000, 1, 1001}, Shape{20, 1, 5}, Shape{9, 1, 3, 1}, Shape{5, 1, 1, 1},
           Shape{300, 3, 101, 1}, Shape{300, 24, 70}, Shape{9000, 1, 5}, Shape{5000, 3, 301, 1}}) {
-        check(op, s, seed++);
-        EXPECT_STREQ(redop_tensor_last_path(),
-                     s.count < 8 * s.rows ? "scatter-direct" : "scatter-table")
-            << op;
+        for (unsigned flags : {0, +REDOP_SCATTER_FAST}) {
+            s.flags = flags;
+            check(op, s, seed);
+            EXPECT_STREQ(redop_tensor_last_path(),
+                         s.count < 8 * s.rows ? "scatter-direct" : "scatter-table")
+                << op;
+        }
+        seed++;
     }
 }
 
@@ -121,7 +126,7 @@ TEST(Scatter, SmallTypesStayInTheirAllocation) {
                                                   {"sum", REDOP_E4M3},
                                                   {"bor", REDOP_U16}},
                           check_shapes);
-    check({"sum", REDOP_BF16}, {12, 1, 3}, 0);
+    check({"sum", REDOP_BF16}, {12, 1, 3, 0, REDOP_SCATTER_FAST}, 0);
 }
 
 TEST(Scatter, EveryVectorWidthAndTableSize) {
@@ -129,24 +134,144 @@ TEST(Scatter, EveryVectorWidthAndTableSize) {
         std::vector<oracle::Op>{
             {"sum", REDOP_BF16}, {"min", REDOP_F16}, {"sum", REDOP_F32}, {"sum", REDOP_F64}},
         [](const oracle::Op &op) {
-            for (const Shape &s : {Shape{99, 6, 40}, Shape{99, 12, 40}, Shape{99, 16, 40, 2},
-                                   Shape{2000, 64, 64}, Shape{2000, 64, 128}, Shape{2000, 64, 129}})
+            for (Shape s : {Shape{99, 6, 40}, Shape{99, 12, 40}, Shape{99, 16, 40, 2},
+                            Shape{2000, 64, 64}, Shape{2000, 64, 128}, Shape{2000, 64, 129}}) {
                 check(op, s, s.rows);
+                s.flags = REDOP_SCATTER_FAST;
+                check(op, s, s.rows);
+            }
         });
 }
 
-TEST(Scatter, AccumulatesInF32) {
-    for (redop_type_t type : {REDOP_BF16, REDOP_E4M3}) {
-        check({"sum", type}, {300, 3, 101, 1, REDOP_SCATTER_IN_F32}, 1);
-        check({"sum", type}, {300, 8, 101, 0, REDOP_SCATTER_IN_F32}, 2);
+// Updates of one slot, whose first value is values[0].
+long double into_one_slot(redop_type_t type, const std::vector<long double> &values,
+                          unsigned flags) {
+    Placed src(encode_all(type, {values.begin() + 1, values.end()})),
+        index(Bytes(4 * values.size())), dst(oracle::encode(type, values[0]));
+    EXPECT_OK(redop_scatter_reduce(samples::create({"sum", type}).get(), src.data(), index.data(),
+                                   REDOP_I32, values.size() - 1, 1, dst.data(), 1, flags, STREAM));
+    return oracle::decode(type, dst.read().data());
+}
+
+TEST(Scatter, LosesUpdatesOnlyIfAskedToBeFast) {
+    const unsigned fast = REDOP_SCATTER_FAST, in_f32 = REDOP_SCATTER_IN_F32;
+    EXPECT_EQ(into_one_slot(REDOP_BF16, {256, 1, 1}, 0), 258);
+    EXPECT_EQ(into_one_slot(REDOP_F32, {0, 1e-40F, 1e-40F}, 0), 1e-40F + 1e-40F);
+    EXPECT_EQ(into_one_slot(REDOP_BF16, {256, 1, 1}, in_f32), 258);
+    EXPECT_EQ(into_one_slot(REDOP_BF16, {256, 1, 1}, in_f32 | fast), 258);
+    EXPECT_EQ(into_one_slot(REDOP_BF16, {256, 1, 1}, fast), 256);
+    EXPECT_EQ(into_one_slot(REDOP_F32, {0, 1e-40F, 1e-40F}, fast), 0);
+}
+
+// Draws a value of dst, or the nth update of a row. Results must be exact in f32, in any order.
+using Draw = std::function<long double(std::mt19937_64 &, bool is_dst, size_t nth)>;
+
+// The result must be the exact one, rounded once. Rows that no index names hold any bits, NaNs
+// among them, and must keep them.
+void check_exact(const oracle::Op &op, const Shape &s, const char *path, const Draw &draw) {
+    SCOPED_TRACE(testing::Message() << op << ", " << s.count << " x " << s.width << " into "
+                                    << s.rows << " rows, skew " << s.skew);
+    std::mt19937_64 random(s.count + s.rows);
+    const redop_type_t out = op.f32_output ? REDOP_F32 : op.type;
+    Bytes dst(s.rows * s.width * oracle::size_of(out), 0xff);
+    for (unsigned char &byte : dst)
+        byte = random() % 2 ? byte : random();
+    std::vector<int64_t> index(s.count);
+    std::vector<long double> updates;
+    std::map<size_t, long double> exact;
+    std::map<size_t, size_t> seen;
+    for (int64_t &row : index) { // a few busy rows, others that may repeat, and the last
+        size_t choices = std::array<size_t, 3>{3, s.count / 4 + 1, s.rows}[random() % 3];
+        row = static_cast<int64_t>(s.rows - 1 - 2 * (random() % choices) % s.rows);
+        size_t nth = seen[row]++;
+        for (size_t slot = row * s.width; slot < (row + 1) * s.width; slot++) {
+            if (nth == 0)
+                elements::put(dst, slot, oracle::encode(out, exact[slot] = draw(random, true, 0)));
+            long double x = updates.emplace_back(draw(random, false, nth)), &y = exact[slot];
+            y = op.name == "sum" ? y + x : op.name == "prod" ? y * x : std::max(y, x);
+        }
     }
-    // In bf16, 256 + 1 is 256.
-    Placed src(encode_all(REDOP_BF16, {1, 1})), index(bytes_of<int>({0, 0})),
-        dst(encode_all(REDOP_BF16, {256}));
-    ASSERT_OK(redop_scatter_reduce(samples::create({"sum", REDOP_BF16}).get(), src.data(),
-                                   index.data(), REDOP_I32, 2, 1, dst.data(), 1,
-                                   REDOP_SCATTER_IN_F32, STREAM));
-    EXPECT_EQ(dst.read(), encode_all(REDOP_BF16, {258}));
+    Placed from(encode_all(op.type, updates), s.skew * oracle::in_size(op));
+    Placed to(dst, s.skew * oracle::out_size(op)), where(bytes_of(index));
+    ASSERT_OK(redop_scatter_reduce(samples::create(op).get(), from.data(), where.data(), REDOP_I64,
+                                   s.count, s.width, to.data(), s.rows, 0, STREAM));
+    for (auto [slot, value] : exact)
+        elements::put(dst, slot, oracle::encode(out, value));
+    EXPECT_TRUE(elements::equal(to.read(), dst, oracle::size_of(out)));
+    EXPECT_STREQ(redop_tensor_last_path(), path);
+}
+
+void check_exact_shapes(const oracle::Op &op, const Draw &draw) {
+    bool widens = oracle::is_narrow(op.type) && !op.f32_output && op.name != "max";
+    for (const Shape &s : {Shape{700, 1, 1001}, Shape{300, 8, 101}, Shape{300, 3, 101, 1}})
+        check_exact(op, s, "scatter-direct", draw);
+    for (const Shape &s : {Shape{30000, 1, 20}, Shape{9000, 3, 300, 1}})
+        check_exact(op, s, "scatter-table", draw);
+    for (const Shape &s : {Shape{5000, 1, 200001}, Shape{1, 1, 70001, 1}, Shape{900, 40, 2001},
+                           Shape{900, 6, 20001}, Shape{900, 36, 2001, 1}, Shape{600, 260, 300}})
+        check_exact(op, s, widens ? "scatter-sparse" : "scatter-direct", draw);
+}
+
+TEST(Scatter, AccumulatesNarrowFloatsInF32AndRoundsOnce) {
+    std::vector<oracle::Op> ops;
+    for (redop_type_t type : {REDOP_F16, REDOP_BF16, REDOP_E4M3, REDOP_E5M2})
+        ops.insert(ops.end(), {{"sum", type}, {"prod", type}});
+    elements::in_parallel(ops, [](const oracle::Op &op) {
+        check_exact_shapes(op, [&](std::mt19937_64 &random, bool is_dst, size_t nth) {
+            long double sign = random() % 2 ? 1 : -1;
+            if (op.name == "prod") // 7 to the 8th fits the digits of f32, and of no narrow type
+                return sign * (nth < 7 ? 0.875L : 1);
+            return is_dst ? sign * 256 : sign * (random() % 8) / 16;
+        });
+    });
+}
+
+TEST(Scatter, KeepsSubnormals) {
+    const std::vector<oracle::Op> ops = {
+        {"sum", REDOP_F32}, {"sum", REDOP_BF16}, {"sum", REDOP_BF16, true}, {"sum", REDOP_F16}};
+    elements::in_parallel(ops, [](const oracle::Op &op) {
+        const long double least = op.type == REDOP_F32    ? 0x1p-149L
+                                  : op.type == REDOP_BF16 ? 0x1p-133L
+                                                          : 0x1p-24L;
+        check_exact_shapes(op, [&](std::mt19937_64 &random, bool, size_t) {
+            long double sign = random() % 2 ? 1 : -1; // adding a zero can flush what is there
+            return sign * least * (random() % 2 ? 0 : random() % 200);
+        });
+    });
+}
+
+TEST(Scatter, LeavesANanInAnotherRowAlone) {
+    elements::in_parallel(
+        std::vector{REDOP_F16, REDOP_BF16, REDOP_E5M2, REDOP_F32}, [](redop_type_t type) {
+            check_exact_shapes({"max", type}, [](std::mt19937_64 &random, bool, size_t) {
+                return random() % 100;
+            });
+        });
+}
+
+TEST(Scatter, ScratchFollowsTheUpdatesAndNotDst) {
+    const size_t bytes = size_t{1} << 28, count = 1000;
+    gpu::Buffer dst(bytes);
+    cudaMemPool_t pool = nullptr;
+    int device = 0;
+    gpu::check(cudaGetDevice(&device));
+    gpu::check(cudaDeviceGetMemPool(&pool, device));
+    for (unsigned flags : {0, +REDOP_SCATTER_IN_F32}) {
+        for (size_t width : {1, 512}) {
+            Placed src(Bytes(2 * count * width)), index(Bytes(4 * count));
+            uint64_t peak = 0;
+            gpu::check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrUsedMemHigh, &peak));
+            ASSERT_OK(redop_scatter_reduce(samples::create({"sum", REDOP_BF16}).get(), src.data(),
+                                           index.data(), REDOP_I32, count, width, dst.data(),
+                                           bytes / 2 / width, flags, STREAM));
+            gpu::check(cudaStreamSynchronize(STREAM));
+            uint64_t kept = 1;
+            gpu::check(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemHigh, &peak));
+            gpu::check(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &kept));
+            EXPECT_TRUE(peak > 0 && peak <= count * (36 + 2 * width) + 1024) << peak;
+            EXPECT_EQ(kept, 0U);
+        }
+    }
 }
 
 TEST(Scatter, BlockTotalMayBeOutOfRange) {
@@ -154,7 +279,8 @@ TEST(Scatter, BlockTotalMayBeOutOfRange) {
         Placed src(encode_all(type, {x, x, 0, 0, 0, 0, 0, 0})), index(Bytes(32, 0)),
             dst(encode_all(type, {-x}));
         ASSERT_OK(redop_scatter_reduce(samples::create({"sum", type}).get(), src.data(),
-                                       index.data(), REDOP_I32, 8, 1, dst.data(), 1, 0, STREAM));
+                                       index.data(), REDOP_I32, 8, 1, dst.data(), 1,
+                                       REDOP_SCATTER_FAST, STREAM));
         EXPECT_EQ(dst.read(), encode_all(type, {x}));
     }
 }
@@ -198,7 +324,7 @@ TEST(Graphs, ReplayReadsNewData) {
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t replay = nullptr;
     gpu::check(cudaStreamBeginCapture(STREAM, cudaStreamCaptureModeGlobal));
-    for (unsigned flags : {0, +REDOP_SCATTER_IN_F32}) {
+    for (unsigned flags : {0, +REDOP_SCATTER_FAST}) {
         EXPECT_OK(
             flags ? redop_segment_reduce(sum.get(), src.data(), 1, count, 1, total.data(), STREAM)
                   : redop_segment_reduce_offsets(sum.get(), src.data(), count, offsets.data(),
@@ -216,6 +342,31 @@ TEST(Graphs, ReplayReadsNewData) {
         gpu::check(cudaGraphLaunch(replay, STREAM));
     }
     EXPECT_EQ(dst.read(), encode_all(REDOP_F16, {0, 4, 8}));
+    cudaGraphExecDestroy(replay);
+    cudaGraphDestroy(graph);
+}
+
+TEST(Graphs, ReplayFindsOtherRepeatedRowsAndSkipsBadOnes) {
+    const size_t rows = 100000;
+    std::vector<long double> wanted(rows, 256);
+    Placed src(encode_all(REDOP_BF16, {1, 1, 4, 1, 1})), index(Bytes(20)),
+        dst(encode_all(REDOP_BF16, wanted));
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t replay = nullptr;
+    gpu::check(cudaStreamBeginCapture(STREAM, cudaStreamCaptureModeGlobal));
+    EXPECT_OK(redop_scatter_reduce(samples::create({"sum", REDOP_BF16}).get(), src.data(),
+                                   index.data(), REDOP_I32, 5, 1, dst.data(), rows, 0, STREAM));
+    gpu::check(cudaStreamEndCapture(STREAM, &graph));
+    gpu::check(cudaGraphInstantiate(&replay, graph));
+    for (int row : {7, 8, 7, 99998}) {
+        index.write(bytes_of<int>({row, -1, row + 1, row, rows}));
+        gpu::check(cudaGraphLaunch(replay, STREAM));
+        wanted[row] += 2;
+        wanted[row + 1] += 4;
+    }
+    EXPECT_TRUE(elements::equal(dst.read(), encode_all(REDOP_BF16, wanted), 2));
+    EXPECT_STREQ(redop_tensor_last_path(), "scatter-sparse");
+    EXPECT_TRUE(samples::refused(redop_tensor_status(), REDOP_INVALID, "out of range"));
     cudaGraphExecDestroy(replay);
     cudaGraphDestroy(graph);
 }

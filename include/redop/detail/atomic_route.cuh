@@ -52,7 +52,20 @@ REDOP_DEVICE T float_extreme(T *address, T value) {
     }
 }
 
-template <atomic_op Op, scope Scope, bool Returns, class T>
+/* The f32 add on global memory flushes subnormals. That cannot show if the value is at least
+ * 2^-101: a subnormal is less than half of its last place, and whatever nearly cancels it is, like
+ * it, a multiple of 2^-125. Adding zero does show it, by flushing the old value. */
+template <atomic_op Op, class Lane, int N>
+REDOP_DEVICE bool may_flush(const pack<Lane, N> &value) {
+    bool any = false;
+    if constexpr (Op == atomic_op::add && same<Lane, float>)
+        for (float x : value.lane)
+            any |= fabsf(x) < 0x1p-101F;
+    return any;
+}
+
+/* With `Flushes`, an f32 add is the bare instruction. */
+template <atomic_op Op, scope Scope, bool Returns, bool Flushes, class T>
 REDOP_DEVICE T apply_to_scalar(T *address, T value) {
     if constexpr (is_bitwise<Op>) {
         const field<T> place(address);
@@ -64,6 +77,8 @@ REDOP_DEVICE T apply_to_scalar(T *address, T value) {
     } else if constexpr (is_float<T> && is_extreme<Op>) {
         return float_extreme<Op, Scope, Returns>(address, value);
     } else if constexpr (is_float<T>) {
+        if (!Flushes && may_flush<Op>(pack<T, 1>{{value}}) && __isGlobal(address))
+            return swap_loop<Scope>(address, [=](T x) { return x + value; });
         return native<Op, Scope>(address, value);
     } else {
         using word =
@@ -74,17 +89,18 @@ REDOP_DEVICE T apply_to_scalar(T *address, T value) {
 
 /* N lanes at an address that is a multiple of Alignment: whole if there is a way, else by halves.
  */
-template <atomic_op Op, scope Scope, bool Returns, size_t Alignment, class Lane, int N>
+template <atomic_op Op, scope Scope, bool Returns, bool Flushes, size_t Alignment, class Lane,
+          int N>
 REDOP_DEVICE pack<Lane, N> apply_to_lanes(Lane *address, pack<Lane, N> value) {
     using lanes = pack<Lane, N>;
     constexpr bool aligned = Alignment >= sizeof(lanes);
     constexpr bool one_word = aligned && sizeof(lanes) == 4;
     if constexpr (aligned && has_vector<Op, Lane, sizeof(lanes)>) {
-        if (__isGlobal(address))
+        if (__isGlobal(address) && (Flushes || !may_flush<Op>(value)))
             return native_vector<Op, Scope>(address, value);
     }
     if constexpr (N == 1) {
-        return {{apply_to_scalar<Op, Scope, Returns>(address, value.lane[0])}};
+        return {{apply_to_scalar<Op, Scope, Returns, Flushes>(address, value.lane[0])}};
     } else if constexpr (one_word && has_pair_add<Op, Lane>) {
         return bit_cast<lanes>(native_pair_add<Lane, Scope>(address, bit_cast<uint32_t>(value)));
     } else if constexpr (one_word && is_bitwise<Op>) {
@@ -101,13 +117,13 @@ REDOP_DEVICE pack<Lane, N> apply_to_lanes(Lane *address, pack<Lane, N> value) {
         auto halves = bit_cast<pack<pack<Lane, N / 2>, 2>>(value);
 #pragma unroll
         for (int i = 0; i < 2; i++)
-            halves.lane[i] =
-                apply_to_lanes<Op, Scope, Returns, Alignment>(address + i * N / 2, halves.lane[i]);
+            halves.lane[i] = apply_to_lanes<Op, Scope, Returns, Flushes, Alignment>(
+                address + i * N / 2, halves.lane[i]);
         return bit_cast<lanes>(halves);
     }
 }
 
-template <atomic_op Op, scope Scope, bool Returns, class T>
+template <atomic_op Op, scope Scope, bool Returns, bool Flushes = false, class T>
 REDOP_DEVICE T route(T *address, const T &value) {
     constexpr bool logical = same<typename lanes_of<T>::lane, bool>;
     using lane = either<logical, uint8_t, typename lanes_of<T>::lane>;
@@ -117,19 +133,18 @@ REDOP_DEVICE T route(T *address, const T &value) {
     static_assert(Op == atomic_op::add || !lanes_of<T>::only_adds,
                   "redop: complex numbers, float2 and double2 take only add");
     using lanes = pack<lane, sizeof(T) / sizeof(lane)>;
-    return bit_cast<T>(apply_to_lanes < logical ? as_logical(Op) : Op, Scope, Returns,
+    return bit_cast<T>(apply_to_lanes < logical ? as_logical(Op) : Op, Scope, Returns, Flushes,
                        alignof(T) > (reinterpret_cast<lane *>(address), bit_cast<lanes>(value)));
 }
 
-/* A 16-bit float, through an instruction for the pair that holds it. The other half gets the value
- * that changes no number: -0 for add, NaN for min and max. */
-template <atomic_op Op, scope Scope, class T>
-REDOP_DEVICE T apply_through_pair(T *address, T value) {
+/* Adds to a 16-bit float through the instruction for the pair that holds it. The other half gets
+ * -0, which changes no number. */
+template <scope Scope, class T>
+REDOP_DEVICE T add_through_pair(T *address, T value) {
     using pair = pack<format<T>, 2>;
     const field<T> place(address);
-    auto operand =
-        bit_cast<pair>(place.set(Op == atomic_op::add ? 0x80008000U : 0x7fff7fffU, value));
-    pair old = route<Op, Scope, true>(reinterpret_cast<pair *>(place.address), operand);
+    auto operand = bit_cast<pair>(place.set(0x80008000U, value));
+    pair old = route<atomic_op::add, Scope, true>(reinterpret_cast<pair *>(place.address), operand);
     return place.get(bit_cast<unsigned>(old));
 }
 

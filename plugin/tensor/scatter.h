@@ -1,0 +1,41 @@
+/* What the parts of redop_scatter_reduce share. */
+#ifndef REDOP_TENSOR_SCATTER_H
+#define REDOP_TENSOR_SCATTER_H
+
+#include "tensor/call.h"
+
+typedef struct {
+    const char *name, *atomic; /* as redop_create and <redop/atomic.cuh> know it */
+    bool adds, rounds;
+    bool has_vector; /* on 16-bit floats, from sm_90 */
+} scatter_op_t;
+
+typedef struct {
+    const scatter_op_t *op;
+    const type_t *src_type, *dst_type;
+    const char *src;
+    char *dst;
+    indices_t index;
+    size_t count, width, rows;
+    bool fast; /* sums may flush subnormals, and rewrite a NaN beside their element */
+} scatter_t;
+
+/* Accumulates in dst's own type. */
+redop_status_t scatter_by_atomics(const call_t *call, const scatter_t *s);
+
+/* Accumulates a narrow float in f32 scratch, and rounds it once. dst has at least one row. */
+redop_status_t scatter_in_f32(const call_t *call, const scatter_t *s);
+
+/* `which` names one of the kernels of kernels/scatter.cuh. */
+redop_status_t scatter_kernel(gpu_function_t *kernel, const call_t *call, const scatter_t *s,
+                              const char *which, size_t lanes);
+
+/* As many elements of a row as one atomic can take, and one if that would not fill a word. */
+size_t scatter_lanes(const scatter_t *s, int sm);
+
+/* The kernels loop over whatever the largest grid leaves. */
+static inline size_t scatter_blocks(size_t items, size_t per_block) {
+    return min_size(divide_up(items, per_block), INT32_MAX);
+}
+
+#endif
