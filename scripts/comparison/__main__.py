@@ -16,7 +16,7 @@ def read_options() -> argparse.Namespace:
     works = [*plan.COLLECTIVES, plan.FOLDS, plan.OPS]
     parser.add_argument("--work", nargs="+", choices=works, default=works)
     parser.add_argument("--modes", nargs="+", choices=plan.MODES, default=list(plan.MODES))
-    parser.add_argument("--ranks", nargs="+", type=int, default=[2, 4, 8])
+    parser.add_argument("--ranks", nargs="+", type=int, default=plan.RANKS)
     parser.add_argument("--max-mib", type=int, help="the largest size: 1024, or 16 with no GPU")
     parser.add_argument(
         "--out",

@@ -15,6 +15,8 @@ class Work:
     needs_gpu: bool = False
 
 
+# Odd counts run other code: a true division in avg, and shards that are not aligned.
+RANKS = (2, 3, 4, 7, 8)
 BATCH_BYTES = "1G"  # a batch is 20 calls, or fewer above 50 MiB
 BOTH_TYPES = ("-d", "bf16,f32")
 
