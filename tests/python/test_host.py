@@ -1,6 +1,7 @@
 """What needs neither PyTorch nor a GPU."""
 
 import copy
+import ctypes
 import os
 import pickle
 import random
@@ -9,6 +10,7 @@ import subprocess
 import sys
 from array import array
 from fractions import Fraction
+from pathlib import Path
 
 import pytest
 
@@ -170,3 +172,133 @@ def test_bad_ops(code, op, error, message):
 def test_bad_buffers(sources, out, error, message):
     with pytest.raises(error, match=message):
         redop.fold_host(sources, out=out)
+
+
+@pytest.mark.parametrize(
+    ("code", "dtype"),
+    [
+        ("d", "f32"),
+        ("f", "f64"),
+        ("i", "f32"),
+        ("f", "i32"),
+        ("q", "i32"),
+        ("i", "u32"),
+        ("f", "bf16"),
+        ("i", "bf16"),
+        ("d", "c64"),
+    ],
+)
+def test_dtype_does_not_reinterpret_another_type(code, dtype):
+    out = array(code, [7, 7])
+    with pytest.raises(TypeError, match=f"format '{code}'.* on {dtype}"):
+        redop.fold_host([array(code, [1, 1])] * 2, out=out, dtype=dtype)
+    assert list(out) == [7, 7]
+
+
+def test_dtype_names_what_a_format_cannot():
+    out = bytearray(4)
+    redop.fold_host([struct.pack("f", 1.5)] * 2, out=out, dtype="f32")
+    assert struct.unpack("f", out) == (3,)
+    assert fold("f", [[1, 2], [3, 4]], "prod", dtype="c64") == [-5, 10]
+    assert fold("d", [[1], [1]], "sum", dtype="f64") == [2]
+    assert fold("h", [[-3], [2]], "absmax", "H") == [3]
+
+
+def test_the_format_of_out_is_checked_for_every_op():
+    with pytest.raises(TypeError, match="out has format 'f'"):
+        fold("i", [[-3], [2]], "absmax", "f")
+    with pytest.raises(TypeError, match="out has format 'd'"):
+        redop.fold_host([array("f", [1, 2, 0] * 2)], "moments", out=array("d", [0] * 3))
+
+
+def test_a_typed_scalar_keeps_its_value():
+    for two in (array("i", [2]), array("d", [2]), ctypes.c_int(2), ctypes.c_float(2)):
+        assert fold("f", [[1], [2]], redop.Op("premulsum", two)) == [6]
+
+
+def test_numpy_formats():
+    np = pytest.importorskip("numpy")
+    swapped = np.ones(2, np.dtype("f4").newbyteorder())
+    for options in ({}, {"dtype": "f32"}):
+        with pytest.raises(TypeError, match="format"):
+            redop.fold_host([swapped, swapped], out=swapped.copy(), **options)
+    half = np.ones(2, "f2")
+    with pytest.raises(TypeError, match="on bf16"):
+        redop.fold_host([half], out=half.copy(), dtype="bf16")
+    out = np.zeros(1, "l")
+    redop.fold_host([np.ones(1, "l"), np.ones(1, "q")], out=out)
+    assert out.tolist() == [2]
+
+
+def test_records_must_be_the_ops_struct():
+    np = pytest.importorskip("numpy")
+    pairs = np.array([(np.nan, 0), (4.6, 1)], [("value", "f4"), ("index", "i4")])
+    out = pairs[:1].copy()
+    for op, index in (("argmax", 1), ("argmax_nan", 0)):
+        redop.fold_host([pairs[:1], pairs[1:]], op, out=out)
+        assert out["index"].tolist() == [index]
+    for fields, dtype in (("f8,i4", "f64"), ("f8,i8", "f64"), ("i4,i4", "f32"), ("f4,f4", "f32")):
+        wrong = np.zeros(4, fields)
+        with pytest.raises(TypeError, match="does not hold the elements"):
+            redop.fold_host([wrong], "argmax", out=wrong.copy(), dtype=dtype)
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+def test_ml_dtypes(name):
+    np, ml_dtypes = pytest.importorskip("numpy"), pytest.importorskip("ml_dtypes")
+    dtype = getattr(ml_dtypes, name)
+    rows = np.random.default_rng(1).normal(size=(2, 5, 7)).astype(dtype)
+    rows.flags.writeable = False
+    exact = rows[0].astype("f4") + rows[1].astype("f4")
+    for out in (np.zeros((5, 7), dtype), np.zeros((5, 7), "f4")):
+        redop.fold_host(rows, out=out)
+        assert out.tobytes() == exact.astype(out.dtype).tobytes()
+    redop.fold_host(rows, redop.Op("premulsum", dtype(0.5)), out=out)
+    assert (out == exact / 2).all()
+    pairs = np.array([(1, 5), (3, 6)], np.dtype([("value", dtype), ("index", "i4")], align=True))
+    redop.fold_host([pairs[:1], pairs[1:]], "argmax", out=pairs[:1])
+    assert pairs["index"].tolist() == [6, 6]
+    with pytest.raises(ValueError, match="not contiguous"):
+        redop.fold_host([rows[0].T], out=out)
+    with pytest.raises(TypeError, match="on f16"):
+        redop.fold_host(rows, out=out, dtype="f16")
+
+
+def test_other_ml_dtypes_are_refused():
+    np, ml_dtypes = pytest.importorskip("numpy"), pytest.importorskip("ml_dtypes")
+    other = np.ones(2, ml_dtypes.float8_e4m3fnuz)
+    for options in ({}, {"dtype": "e4m3"}):
+        with pytest.raises(TypeError, match="float8_e4m3fnuz"):
+            redop.fold_host([other], out=other.copy(), **options)
+
+
+def fold_in_another_process(op):
+    return python(f"""import array, pickle, redop
+out = array.array("f", [0])
+op = pickle.loads({pickle.dumps(op)!r})
+redop.fold_host([array.array("f", [1]), array.array("f", [7])], op, out=out)
+print(out[0])""")
+
+
+def test_a_pickled_op_from_source_works_in_another_process():
+    source = """typedef T args_t;
+T combine(T a, T b, const args_t *weight) { return a + *weight * b; }"""
+    op = redop.Op.from_source(source).with_argument(struct.pack("f", 2))
+    assert fold_in_another_process(op) == "15.0"
+
+
+def test_a_pickled_op_of_a_plugin_works_in_another_process():
+    libraries = Path(os.environ["LD_LIBRARY_PATH"].split(":")[0])
+    plugin = libraries.parent / "tests/lib/example_ops.so"
+    if not plugin.exists():
+        pytest.skip("the tests' plugin is not built")
+    redop.load_plugin(plugin)
+    assert fold_in_another_process(redop.Op("rms")) == "5.0"
+
+
+def test_a_source_whose_header_is_edited_is_another_op(tmp_path):
+    source = f'#include "{tmp_path}/outer.h"\nT combine(T a, T b) {{ return a + K * b; }}'
+    (tmp_path / "outer.h").write_text('#include "inner.h"')
+    for factor in (2, 3):
+        (tmp_path / "inner.h").write_text(f"#define K {factor}")
+        assert fold("f", [[1], [10]], redop.Op.from_source(source)) == [1 + 10 * factor]

@@ -5,9 +5,12 @@ import functools
 import hashlib
 import numbers
 import os
+import re
+import struct
 import sys
 import threading
 import weakref
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from . import _c
@@ -18,7 +21,9 @@ F32, F64 = _c.type_id("f32"), _c.type_id("f64")
 # Their argument is one number of the accumulator's type. Any other op's layout is its own affair.
 SCALAR_OPS = ("premulsum", "sumpostdiv", "minmax")
 
-_registered: set[str] = set()
+# Where each of this process's own ops came from, by name, so that a pickle can make it again.
+_sources: dict[str, str] = {}
+_plugins: dict[str, str] = {}
 _registering = threading.Lock()
 
 
@@ -37,18 +42,19 @@ class Op:
     def __init__(self, name: str, argument: object = None) -> None:
         _c.text(name, "an op's name")
         self._name = name
-        self._argument = _snapshot(argument)
+        self._argument = _snapshot(argument, name in SCALAR_OPS)
         self._bindings: dict[object, Binding] = {}
 
     @classmethod
     def from_source(cls, source: str, argument: object = None) -> "Op":
         """An op from C source (docs/own-ops.md), compiled for a type on its first use with it."""
         encoded = _c.text(source, "an op's source")
-        name = "source_" + hashlib.sha256(encoded).hexdigest()[:16]  # the same on every rank
+        whole = encoded + _headers(encoded, Path(), set())
+        name = "source_" + hashlib.sha256(whole).hexdigest()[:16]  # the same on every rank
         with _registering:
-            if name not in _registered:
+            if name not in _sources:
                 _c.call("redop_register_source", name.encode(), encoded)
-                _registered.add(name)
+                _sources[name] = source
         return cls(name, argument)
 
     @property
@@ -64,25 +70,61 @@ class Op:
         return Op(self._name, argument)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Op, (self._name, self._argument)  # a handle cannot be copied
+        """A handle cannot be copied, and another process knows only the built-in ops."""
+        if self._name in _sources:
+            return _from_source, (_sources[self._name], self._name, self._argument)
+        if self._name in _plugins:
+            return _from_plugin, (_plugins[self._name], self._name, self._argument)
+        return Op, (self._name, self._argument)
 
     def __repr__(self) -> str:
         argument = "" if self._argument is None else f", {self._argument!r}"
         return f"redop.Op({self._name!r}{argument})"
 
 
-def _snapshot(argument: Any) -> object:
+def _from_source(source: str, name: str, argument: object) -> Op:
+    return Op(name, argument) if name in _sources else Op.from_source(source, argument)
+
+
+def _from_plugin(path: str, name: str, argument: object) -> Op:
+    if name not in ops() and Path(path).exists():  # or REDOP_PLUGINS may supply it
+        load_plugin(path)
+    return Op(name, argument)
+
+
+def _headers(source: bytes, folder: Path, seen: set[Path]) -> bytes:
+    """The files that the source includes: if one is edited, the source is another op."""
+    found = b""
+    for quoted, absolute in re.findall(rb'#\s*include\s*(?:"([^"\n]+)"|<(/[^>\n]+)>)', source):
+        path = folder / os.fsdecode(quoted or absolute)
+        if path.is_file() and path.resolve() not in seen:
+            seen.add(path.resolve())
+            text = path.read_bytes()
+            found += text + _headers(text, path.parent, seen)
+    return found
+
+
+def _snapshot(argument: Any, is_scalar: bool) -> object:
     if argument is None or isinstance(argument, numbers.Real) or hasattr(argument, "data_ptr"):
         return argument
     if isinstance(argument, list | tuple):
-        return tuple(map(_snapshot, argument))
+        return tuple(_snapshot(each, is_scalar) for each in argument)
+    if is_scalar and hasattr(argument, "dtype") and argument.dtype.itemsize == argument.nbytes:
+        return argument.item()  # one number from NumPy, whose type need not be the op's
     try:
-        return memoryview(argument).tobytes()
+        view = memoryview(argument)
     except TypeError:
         raise TypeError(
             "an op's argument is a number, bytes, a list of those or a tensor, "
             f"not {type(argument).__name__}"
         ) from None
+    if (
+        is_scalar
+        and view.nbytes == view.itemsize
+        and re.fullmatch(r"\W?[hHiIlLqQefd]", view.format)
+    ):
+        return struct.unpack(view.format, view.tobytes())[0]
+    return view.tobytes()
 
 
 def ops() -> dict[str, str]:
@@ -96,7 +138,10 @@ def ops() -> dict[str, str]:
 
 def load_plugin(path: str | os.PathLike[str]) -> None:
     """Registers the ops of a plugin built by CMake's redop_add_plugin."""
-    _c.call("redop_load_plugin", _c.text(os.fspath(path), "a plugin's path"))
+    with _registering:
+        before = ops()
+        _c.call("redop_load_plugin", _c.text(os.fspath(path), "a plugin's path"))
+        _plugins.update(dict.fromkeys(ops().keys() - before.keys(), str(Path(path).resolve())))
 
 
 class Data(NamedTuple):
