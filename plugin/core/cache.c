@@ -34,11 +34,16 @@ redop_status_t cache_add_images(const redop_plugin_image_t *added, size_t count)
     return done == count ? REDOP_OK : FAIL_NO_MEMORY();
 }
 
-static bool read_image(blob_t *payload, const char *key) {
+static bool holds(const void *bytes, size_t size, const char *stamp) {
+    return !stamp || memmem(bytes, size, stamp, strlen(stamp));
+}
+
+static bool read_image(blob_t *payload, const char *key, const char *stamp) {
     const redop_plugin_image_t *found = NULL;
     pthread_mutex_lock(&images_lock);
     for (size_t i = 0; !found && i < image_count; i++)
-        found = strcmp(images[i]->key, key) == 0 ? images[i] : NULL;
+        if (strcmp(images[i]->key, key) == 0 && holds(images[i]->bytes, images[i]->size, stamp))
+            found = images[i];
     pthread_mutex_unlock(&images_lock);
     if (!found || !(payload->bytes = calloc(found->size + 1, 1)))
         return false;
@@ -85,15 +90,24 @@ static bool read_entry(blob_t *payload, const char *folder, const char *name) {
     return false;
 }
 
-static bool read_any_compilers(blob_t *payload, const char *folder, const char *key) {
+static bool read_any_compilers(blob_t *payload, const char *folder, const char *key,
+                               const char *stamp) {
     DIR *listing = opendir(folder);
     bool found = false;
     for (struct dirent *entry; listing && !found && (entry = readdir(listing));)
-        found = strncmp(entry->d_name, key, CACHE_KEY_LENGTH) == 0 &&
-                read_entry(payload, folder, entry->d_name);
+        if (strncmp(entry->d_name, key, CACHE_KEY_LENGTH) == 0 &&
+            read_entry(payload, folder, entry->d_name) &&
+            !(found = holds(payload->bytes, payload->size, stamp)))
+            free(payload->bytes);
     if (listing)
         closedir(listing);
     return found;
+}
+
+static bool read_precompiled(blob_t *payload, const char *key, const char *stamp) {
+    const char *folder = setting_text("REDOP_PRECOMPILED_DIR");
+    return read_image(payload, key, stamp) ||
+           (folder && read_any_compilers(payload, folder, key, stamp));
 }
 
 /* By rename, so that a racing reader sees all of an entry or none. */
@@ -139,26 +153,37 @@ static redop_status_t build_into(blob_t *payload, const cache_request_t *request
     return status;
 }
 
-redop_status_t cache_get(blob_t *payload, const cache_request_t *request) {
+static redop_status_t read_or_build(blob_t *payload, const cache_request_t *request,
+                                    const char *key, const char *stamp) {
     char name[64], folder[PATH_MAX];
-    snprintf(name, sizeof name, "%016" PRIx64 "%016" PRIx64, (uint64_t)(request->key >> 64),
-             (uint64_t)request->key);
-    const char *precompiled = setting_text("REDOP_PRECOMPILED_DIR");
-    if (read_image(payload, name) ||
-        (precompiled && read_any_compilers(payload, precompiled, name)))
-        return REDOP_OK;
-
     bool has_folder = cache_folder(folder) == REDOP_OK;
     if (!has_folder)
         log_line("working without a cache: %s", redop_last_error());
     hash_t compiler;
     redop_status_t status = request->identify(request->context, &compiler);
     if (status != REDOP_OK)
-        return has_folder && read_any_compilers(payload, folder, name) ? REDOP_OK : status;
+        return has_folder && read_any_compilers(payload, folder, key, stamp) ? REDOP_OK : status;
     if (!has_folder)
         return request->build(request->context, payload);
-    snprintf(name + CACHE_KEY_LENGTH, sizeof name - CACHE_KEY_LENGTH, "-%016" PRIx64,
-             hash_to_64(compiler));
+    snprintf(name, sizeof name, "%s-%016" PRIx64, key, hash_to_64(compiler));
     return read_entry(payload, folder, name) ? REDOP_OK
                                              : build_into(payload, request, folder, name);
+}
+
+redop_status_t cache_get_stamped(blob_t *payload, const cache_request_t *request, const char *stamp,
+                                 bool older_will_do) {
+    char key[CACHE_KEY_LENGTH + 1];
+    snprintf(key, sizeof key, "%016" PRIx64 "%016" PRIx64, (uint64_t)(request->key >> 64),
+             (uint64_t)request->key);
+    if (read_precompiled(payload, key, stamp))
+        return REDOP_OK;
+    redop_status_t status = read_or_build(payload, request, key, stamp);
+    if (status == REDOP_OK || !older_will_do || !read_precompiled(payload, key, NULL))
+        return status;
+    log_line("using code that another release compiled, since: %s", redop_last_error());
+    return REDOP_OK;
+}
+
+redop_status_t cache_get(blob_t *payload, const cache_request_t *request) {
+    return cache_get_stamped(payload, request, NULL, false);
 }

@@ -23,6 +23,12 @@ typedef struct {
 /* Looks in plugins, then REDOP_PRECOMPILED_DIR, then the user's cache, and otherwise builds. */
 redop_status_t cache_get(blob_t *payload, const cache_request_t *request);
 
+/* The same for a key that outlives a release. Only this release's payloads hold the text `stamp`.
+ * If none can be found or built, and `older_will_do`, it takes a plugin's or a precompiled one
+ * without it. */
+redop_status_t cache_get_stamped(blob_t *payload, const cache_request_t *request, const char *stamp,
+                                 bool older_will_do);
+
 /* A plugin's entries, which must stay mapped. */
 redop_status_t cache_add_images(const redop_plugin_image_t *images, size_t count);
 

@@ -86,7 +86,8 @@ redop_status_t registry_check_name(const char *name) {
                 name ? name : "(null)", MAX_OP_NAME);
 }
 
-static redop_status_t add_locked(const char *name, const char *source, uint32_t signature) {
+static redop_status_t add_locked(const definition_t *given) {
+    const char *name = given->name;
     if (named(name))
         return FAIL(REDOP_INVALID, "an op called \"%s\" is already registered; choose another name",
                     name);
@@ -99,23 +100,21 @@ static redop_status_t add_locked(const char *name, const char *source, uint32_t 
         return FAIL_NO_MEMORY();
     *definition = (definition_t){.name = memcpy(definition + 1, name, strlen(name) + 1),
                                  .summary = "registered by this program",
-                                 .source = source,
+                                 .source = given->source,
+                                 .text = given->text,
+                                 .refusal = given->refusal,
                                  .takes = ~0U,
                                  .compiled = ~0U,
-                                 .signature = signature};
+                                 .signature = given->signature};
     added[added_count++] = definition;
     return REDOP_OK;
 }
 
-redop_status_t registry_add(const char *name, char *source, uint32_t signature) {
-    redop_status_t status = registry_check_name(name);
-    if (status == REDOP_OK) {
-        pthread_mutex_lock(&lock);
-        status = add_locked(name, source, signature);
-        pthread_mutex_unlock(&lock);
-    }
-    if (status != REDOP_OK)
-        free(source);
+redop_status_t registry_add(const definition_t *given) {
+    TRY(registry_check_name(given->name));
+    pthread_mutex_lock(&lock);
+    redop_status_t status = add_locked(given);
+    pthread_mutex_unlock(&lock);
     return status;
 }
 

@@ -15,6 +15,8 @@ enum {
     OP_AVERAGES = 8,    /* takes at most MAX_AVERAGED sources */
     OP_KEEPS_BITS = 16, /* floats run as integers unless they are being widened */
     OP_BUILT_IN = 32,
+    OP_ARGMIN_ON_INTEGERS = 64, /* which have no NaN */
+    OP_ARGMAX_ON_INTEGERS = 128,
 
     MAX_AVERAGED = 65536,
     MAX_OP_NAME = 63,
@@ -22,7 +24,9 @@ enum {
 
 typedef struct definition {
     const char *name, *summary;
-    const char *source; /* a user's starts with a #line that names the file */
+    const char *source;  /* what the compilers get */
+    const char *text;    /* a user's source without what names its file, or NULL */
+    const char *refusal; /* why a user's op may not run, or NULL */
     unsigned takes, compiled, traits;
     uint32_t signature; /* equal on ranks that run the same code */
     _Atomic(struct variant *) variants;
@@ -35,22 +39,22 @@ typedef struct variant {
     bool f32_output;
     redop_layout_t layout; /* out_size allows for f32_output */
     _Atomic(const redop_host_form_t *) host_form;
+    const redop_host_form_t *plain_sum; /* for a mean that has host/mean.h's shortcut, or NULL */
     _Atomic(struct loaded_kernel *) kernels;
     struct variant *next;
 } variant_t;
 
-/* The source after its #line. Compiled code is known by this, wherever the file was. */
+/* Compiled code is known by this, wherever the file was. */
 static inline const char *definition_text(const definition_t *definition) {
-    return definition->traits & OP_BUILT_IN ? definition->source
-                                            : strchr(definition->source, '\n') + 1;
+    return definition->text ? definition->text : definition->source;
 }
 
 redop_status_t registry_find(definition_t **definition, const char *name);
 bool registry_has(const char *name);
 redop_status_t registry_check_name(const char *name);
 
-/* Takes over `source`, even when it fails. */
-redop_status_t registry_add(const char *name, char *source, uint32_t signature);
+/* Adds a user's op, for all types. If it succeeds it keeps the three texts, and copies the name. */
+redop_status_t registry_add(const definition_t *given);
 
 variant_t *registry_find_variant(definition_t *definition, const type_t *type, bool f32_output);
 /* Publishes a copy of `described`, unless another thread has got there first. */

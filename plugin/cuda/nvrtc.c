@@ -44,11 +44,6 @@ const char *const nvrtc_options[] = {
     NULL,
 };
 
-/* An op may include these. What they would declare is already there. */
-static const char *const standard_headers[] = {"float.h",   "limits.h", "math.h",
-                                               "stdbool.h", "stddef.h", "stdint.h",
-                                               "stdlib.h",  "string.h", "tgmath.h"};
-
 static void *open_major(int major) {
     char file[32];
     snprintf(file, sizeof file, "libnvrtc.so.%d", major);
@@ -158,18 +153,9 @@ static redop_status_t compile(blob_t *image, program_t program, int sm) {
 redop_status_t nvrtc_compile(blob_t *image, const char *unit, int sm) {
     int version;
     TRY(nvrtc_version(&version));
-    size_t count = embedded_count + COUNT_OF(standard_headers);
-    const char **names = malloc(2 * count * sizeof(char *));
-    if (!names)
-        return FAIL_NO_MEMORY();
-    const char **texts = names + count;
-    for (size_t i = 0; i < count; i++) {
-        names[i] = i < embedded_count ? embedded_names[i] : standard_headers[i - embedded_count];
-        texts[i] = i < embedded_count ? embedded_texts[i] : "";
-    }
     program_t program;
-    int result = nvrtc.CreateProgram(&program, unit, "redop.cu", (int)count, texts, names);
-    free((void *)names);
+    int result = nvrtc.CreateProgram(&program, unit, "redop.cu", (int)embedded_count,
+                                     embedded_texts, embedded_names);
     if (result != 0)
         return FAIL(REDOP_COMPILE, "nvrtcCreateProgram failed (NVRTC error %d)", result);
     redop_status_t status = compile(image, program, sm);

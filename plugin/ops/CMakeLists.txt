@@ -1,1 +1,3 @@
-target_sources(redop PRIVATE create.c folds.c handle.c plugin.c precompile.c source.c)
+target_sources(redop PRIVATE
+    create.c folds.c handle.c plugin.c precompile.c review.c source.c ../host/mean.c)
+target_sources(redop_support PRIVATE text.c)

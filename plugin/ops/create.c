@@ -45,6 +45,11 @@ static redop_status_t find_variant(variant_t **variant, definition_t *definition
                     definition->name);
     if (f32_output)
         described.layout.out_size = sizeof(float);
+    if ((definition->traits & OP_AVERAGES) &&
+        (type->kind & (REDOP_KIND_WIDE | REDOP_KIND_COMPLEX))) {
+        TRY(registry_find(&definition, "sum"));
+        described.plain_sum = registry_builtin_form(definition, type);
+    }
     return registry_add_variant(variant, &described);
 }
 
@@ -82,12 +87,18 @@ redop_status_t op_resolve(op_t *op, const char *name, redop_type_t type_id, unsi
     TRY(registry_find(&definition, name));
     TRY(type_require(&type, type_id));
     bool f32_output = (flags & REDOP_OUTPUT_F32) && type_id != REDOP_F32;
+    if (definition->refusal)
+        return FAIL(REDOP_COMPILE, "op \"%s\" is refused: %s", name, definition->refusal);
     TRY(check_pair(definition, type, f32_output));
 
     *op = (op_t){.magic = OP_MAGIC,
                  .named = definition,
                  .type = type,
                  .isa = (int)min_size(settings.cpu_isa, (size_t)isa_widest())};
+    if (!(definition->compiled & type->kind) &&
+        (definition->traits & (OP_ARGMIN_ON_INTEGERS | OP_ARGMAX_ON_INTEGERS)))
+        TRY(registry_find(&definition,
+                          definition->traits & OP_ARGMIN_ON_INTEGERS ? "argmin" : "argmax"));
     bool as_unsigned = !(definition->compiled & type->kind) ||
                        ((definition->traits & OP_KEEPS_BITS) && !f32_output);
     if (as_unsigned && (definition->traits & (OP_LEAST_BY_MASK | OP_GREATEST_BY_MASK))) {

@@ -7,7 +7,7 @@
 #include "core/files.h"
 #include "core/hash.h"
 #include "core/util.h"
-#include "ops/source.h"
+#include "ops/text.h"
 
 /* NCCL's ops and MPI's, under redop's names. */
 static const char *const replaceable[] = {"sum",       "prod", "min",    "max",   "avg",
@@ -106,7 +106,7 @@ static bool digest_files(hash_t *digest, const char *text) {
         if (!to || !names_a_file(to))
             continue;
         blob_t source;
-        if (!file_read(&source, trimmed(to), MAX_SOURCE_BYTES))
+        if (text_from_file(&source, trimmed(to)) != REDOP_OK)
             return false;
         *digest = hash_bytes(*digest, source.bytes, source.size + 1);
         free(source.bytes);

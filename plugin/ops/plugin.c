@@ -1,20 +1,40 @@
 #include "ops/plugin.h"
 
 #include <dlfcn.h>
+#include <sys/stat.h>
 
 #include "core/cache.h"
 #include "core/registry.h"
 #include "core/util.h"
 #include "ops/source.h"
 
+typedef struct {
+    const redop_plugin_t *plugin;
+    struct stat file;
+} loaded_t;
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static const redop_plugin_t **loaded;
+static loaded_t *loaded;
 static size_t loaded_count;
 
-static redop_status_t add_locked(const redop_plugin_t *plugin, const char *path) {
+/* dlopen gives back what it has loaded from a path, even if the file there has been rebuilt. */
+static redop_status_t check_unchanged(const struct stat *then, const struct stat *now,
+                                      const char *path) {
+    if (then->st_ino == now->st_ino && then->st_size == now->st_size &&
+        memcmp(&then->st_mtim, &now->st_mtim, sizeof now->st_mtim) == 0)
+        return REDOP_OK;
+    return FAIL(REDOP_INVALID,
+                "the plugin %s has changed since this process loaded it, and its ops cannot be "
+                "replaced; start the program again",
+                path);
+}
+
+static redop_status_t add_locked(const redop_plugin_t *plugin, const char *path, bool asked) {
+    struct stat file = {0};
+    bool found = stat(path, &file) == 0;
     for (size_t i = 0; i < loaded_count; i++)
-        if (loaded[i] == plugin)
-            return REDOP_OK;
+        if (loaded[i].plugin == plugin)
+            return asked && found ? check_unchanged(&loaded[i].file, &file, path) : REDOP_OK;
     if (plugin->abi > REDOP_PLUGIN_ABI)
         return FAIL(REDOP_UNSUPPORTED,
                     "the plugin %s has ABI %u, and redop %s knows only up to %d; upgrade redop, or "
@@ -26,21 +46,20 @@ static redop_status_t add_locked(const redop_plugin_t *plugin, const char *path)
             return FAIL(REDOP_INVALID,
                         "the plugin %s has an op \"%s\", which is already registered", path,
                         plugin->ops[i].name);
-    const redop_plugin_t **grown =
-        array_grow((void *)loaded, loaded_count, sizeof(redop_plugin_t *));
+    loaded_t *grown = array_grow(loaded, loaded_count, sizeof *loaded);
     if (!grown)
         return FAIL_NO_MEMORY();
     loaded = grown;
     TRY(cache_add_images(plugin->images, plugin->image_count));
     for (const redop_plugin_op_t *op = plugin->ops; op < plugin->ops + plugin->op_count; op++)
         TRY(source_register(op->name, op->file, op->source, op->source_size));
-    loaded[loaded_count++] = plugin;
+    loaded[loaded_count++] = (loaded_t){plugin, file};
     return REDOP_OK;
 }
 
-redop_status_t redop_load_plugin(const char *path) {
-    if (!path || !*path)
-        return FAIL(REDOP_INVALID, "redop_load_plugin: the path is NULL or empty");
+/* REDOP_PLUGINS is read for each new op, so there a second load is not one that the caller `asked`
+ * for. */
+static redop_status_t load(const char *path, bool asked) {
     char resolved[PATH_MAX]; /* or dlopen would not look in the current folder */
     void *handle = dlopen(realpath(path, resolved) ? resolved : path, RTLD_NOW | RTLD_LOCAL);
     if (!handle)
@@ -52,9 +71,15 @@ redop_status_t redop_load_plugin(const char *path) {
                     path);
     }
     pthread_mutex_lock(&lock);
-    redop_status_t status = add_locked(plugin, path);
+    redop_status_t status = add_locked(plugin, path, asked);
     pthread_mutex_unlock(&lock);
     return status;
+}
+
+redop_status_t redop_load_plugin(const char *path) {
+    if (!path || !*path)
+        return FAIL(REDOP_INVALID, "redop_load_plugin: the path is NULL or empty");
+    return load(path, true);
 }
 
 redop_status_t plugins_load_listed(const char *list) {
@@ -62,7 +87,7 @@ redop_status_t plugins_load_listed(const char *list) {
         char path[PATH_MAX];
         int length = (int)strcspn(list, ":");
         snprintf(path, sizeof path, "%.*s", length, list);
-        redop_status_t status = length ? redop_load_plugin(path) : REDOP_OK;
+        redop_status_t status = length ? load(path, false) : REDOP_OK;
         if (status != REDOP_OK)
             return FAIL(status, "REDOP_PLUGINS: %s", redop_last_error());
         list += length + (list[length] == ':');

@@ -1,80 +1,54 @@
 #include "ops/source.h"
 
-#include <errno.h>
-
-#include "core/files.h"
 #include "core/hash.h"
 #include "core/registry.h"
 #include "core/util.h"
+#include "ops/review.h"
+#include "ops/text.h"
 
-typedef struct {
-    const unsigned char *at, *end;
-    int width; /* bytes in a code unit */
-    int low;   /* which of them is the low one */
-} reader_t;
-
-/* Notepad and PowerShell save UTF-16, or UTF-8 behind a byte order mark. */
-static reader_t start_reading(const char *text, size_t size) {
-    reader_t reader = {(const unsigned char *)text, (const unsigned char *)text + size, 1, 0};
-    if (size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) {
-        reader.at += 3;
-    } else if (size >= 2 &&
-               (memcmp(text, "\xff\xfe", 2) == 0 || memcmp(text, "\xfe\xff", 2) == 0)) {
-        reader = (reader_t){reader.at + 2, reader.end - size % 2, 2, reader.at[0] == 0xfe};
-    }
-    return reader;
-}
-
-/* Text beyond ASCII has no place in an op but in comments, so its spelling does not matter. The
- * no-break space, which comes with code pasted from a page, is the exception. */
-static int next_character(reader_t *reader) {
-    if (reader->at == reader->end)
-        return EOF;
-    int c = reader->at[reader->low] | (reader->width == 2 ? reader->at[1 - reader->low] << 8 : 0);
-    reader->at += reader->width;
-    if (reader->width == 1 && c == 0xc2 && reader->at < reader->end && *reader->at == 0xa0)
-        c = *reader->at++;
-    else if (reader->width == 1 && c == 0xa0)
-        return '@';
-    const int dos_end_of_file = 0x1a;
-    return c == 0xa0 || c == dos_end_of_file ? ' ' : c < 0x80 ? c : '@';
-}
-
-/* Returns the end of what it wrote, or NULL at a zero byte. */
-static char *write_plain_text(char *to, reader_t reader) {
-    for (int previous = 0, c; (c = next_character(&reader)) != EOF; previous = c) {
-        if (c == 0)
-            return NULL;
-        if (c != '\n' || previous != '\r')
-            *to++ = (char)(c == '\r' ? '\n' : c);
-    }
-    *to++ = '\n'; /* ends a last line that ends in a backslash */
-    *to = '\0';
-    return to;
-}
-
-static char *write_line_directive(char *to, const char *file) {
-    to = stpcpy(to, "#line 1 \"");
+static void write_file_name(FILE *out, const char *file) {
+    fputs("#define " OP_FILE_MACRO " \"", out);
     for (; *file; file++) {
         if (*file == '"' || *file == '\\')
-            *to++ = '\\';
-        *to++ = (char)((unsigned char)*file < ' ' ? ' ' : *file);
+            fputc('\\', out);
+        fputc((unsigned char)*file < ' ' ? ' ' : *file, out);
     }
-    return stpcpy(to, "\"\n");
+    fputs("\"\n#line 1 " OP_FILE_MACRO "\n", out);
 }
 
-redop_status_t source_register(const char *name, const char *file, const char *text, size_t size) {
-    char *source = malloc(size + 2 * strlen(file) + 32);
-    if (!source)
-        return FAIL_NO_MEMORY();
-    char *body = write_line_directive(source, file);
-    if (!write_plain_text(body, start_reading(text, size))) {
-        free(source);
-        return FAIL(REDOP_INVALID, "%s holds a zero byte, so it is not C source; save it as UTF-8",
-                    file);
+/* Takes over `text`. */
+static redop_status_t register_text(const char *name, const char *file, char *text) {
+    char *source = NULL, *refusal = NULL;
+    size_t size;
+    FILE *out = open_memstream(&source, &size);
+    redop_status_t status = out ? text_review(&refusal, out, text, file) : FAIL_NO_MEMORY();
+    if (out) {
+        write_file_name(out, file);
+        fputs(text, out);
+        if ((ferror(out) | fclose(out)) && status == REDOP_OK)
+            status = FAIL_NO_MEMORY();
     }
-    /* Of the text alone: ranks may keep the file in different places. */
-    return registry_add(name, source, (uint32_t)hash_to_64(hash_text(HASH_START, body)));
+    if (status == REDOP_OK) {
+        respell_long_constants(source);
+        uint32_t signature = (uint32_t)hash_to_64(hash_text(HASH_START, text));
+        status = registry_add(&(definition_t){.name = name,
+                                              .source = source,
+                                              .text = text,
+                                              .refusal = refusal,
+                                              .signature = signature});
+    }
+    if (status != REDOP_OK) {
+        free(source);
+        free(text);
+        free(refusal);
+    }
+    return status;
+}
+
+redop_status_t source_register(const char *name, const char *file, const char *bytes, size_t size) {
+    blob_t text;
+    TRY(text_from_bytes(&text, file, bytes, size));
+    return register_text(name, file, text.bytes);
 }
 
 redop_status_t redop_register_source(const char *name, const char *source) {
@@ -92,12 +66,6 @@ redop_status_t redop_register_file(const char *name, const char *path) {
     if (!path)
         return FAIL(REDOP_INVALID, "the path of op \"%s\" is NULL", name);
     blob_t text;
-    if (!file_read(&text, path, MAX_SOURCE_BYTES))
-        return FAIL(REDOP_INVALID, "cannot read the op file %s: %s", path,
-                    errno == EFBIG    ? "it is larger than 1 MiB"
-                    : errno == ESPIPE ? "it is not a regular file"
-                                      : strerror(errno));
-    redop_status_t status = source_register(name, path, text.bytes, text.size);
-    free(text.bytes);
-    return status;
+    TRY(text_from_file(&text, path));
+    return register_text(name, path, text.bytes);
 }

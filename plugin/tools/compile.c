@@ -8,6 +8,7 @@
 
 #include "core/cache.h"
 #include "core/util.h"
+#include "ops/text.h"
 
 static const char usage[] =
     "usage: redop-compile (--cache DIR | --plugin OUT.c) --types LIST [options] OP...\n"
@@ -132,12 +133,11 @@ static void write_array(FILE *out, const char *name, size_t index, const char *b
     fprintf(out, "0};\n");
 }
 
-static redop_status_t write_file_array(FILE *out, const char *name, size_t index, const char *path,
-                                       size_t trailer) {
+static redop_status_t write_image(FILE *out, size_t index, const char *path) {
     blob_t file;
     if (!file_read(&file, path, MAX_FILE_BYTES))
         return FAIL(REDOP_SYSTEM, "cannot read %s: %s", path, strerror(errno));
-    write_array(out, name, index, file.bytes, file.size - trailer);
+    write_array(out, "image", index, file.bytes, file.size - CACHE_TRAILER_BYTES);
     free(file.bytes);
     return REDOP_OK;
 }
@@ -149,7 +149,7 @@ static redop_status_t write_images(FILE *out, const char *folder, struct dirent 
     for (size_t i = 0; i < count; i++) {
         char path[PATH_MAX];
         path_join(path, folder, entries[i]->d_name);
-        TRY(write_file_array(out, "image", i, path, CACHE_TRAILER_BYTES));
+        TRY(write_image(out, i, path));
     }
     fprintf(out, "static const redop_plugin_image_t images[] = {\n");
     for (size_t i = 0; i < count; i++)
@@ -162,7 +162,10 @@ static redop_status_t write_images(FILE *out, const char *folder, struct dirent 
 static redop_status_t write_ops(FILE *out, const job_t *job) {
     for (size_t i = 0; i < (size_t)job->op_count; i++) {
         write_array(out, "file", i, file_name(job->ops[i]), strlen(file_name(job->ops[i])));
-        TRY(write_file_array(out, "source", i, job->ops[i], 0));
+        blob_t text; /* with its headers in it, since they will not be there when it is loaded */
+        TRY(text_from_file(&text, job->ops[i]));
+        write_array(out, "source", i, text.bytes, text.size - 1);
+        free(text.bytes);
     }
     fprintf(out, "static const redop_plugin_op_t ops[] = {\n");
     for (int i = 0; i < job->op_count; i++) {

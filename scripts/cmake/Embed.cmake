@@ -10,6 +10,12 @@ foreach(path IN LISTS FILES)
     string(APPEND texts "text_${index}, ")
     math(EXPR index "${index} + 1")
 endforeach()
+# An op file may include these. They are empty, since detail/op_libc.h has declared it all.
+foreach(name assert float inttypes limits math stdalign stdbool stddef stdint stdio stdlib string tgmath)
+    string(APPEND names "\"${name}.h\", ")
+    string(APPEND texts "\"\", ")
+    math(EXPR index "${index} + 1")
+endforeach()
 string(SHA256 digest "${names}${arrays}")
 
 file(WRITE ${OUTPUT} "#include \"core/embedded.h\"\n${arrays}

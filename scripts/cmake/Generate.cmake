@@ -12,6 +12,8 @@ set(REDOP_OP_C_FLAGS -O3 -ffp-contract=off -fwrapv -fsigned-char -fno-math-errno
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     # Under -march=native, GCC fuses vectorised complex products whatever -ffp-contract says.
     list(APPEND REDOP_OP_C_FLAGS -mno-fma -mno-avx512f)
+    # A short loop that lies across two cache lines runs a fifth slower on AMD's processors.
+    list(APPEND REDOP_OP_C_FLAGS -falign-loops=64)
 endif()
 
 # Leaves an unchanged file alone, so that nothing is rebuilt.

@@ -1,5 +1,7 @@
 // Every op and type against the oracle, on whichever fold this is linked with.
+#include <cfloat>
 #include <numeric>
+#include <random>
 
 #include "fold/folder.h"
 #include "support/examples.h"
@@ -124,6 +126,8 @@ TEST_F(Fold, AnyNumberOfSources) {
 
 TEST_F(Fold, TheMeanOfTheMostSourcesDoesNotOverflow) {
     for (auto [type, value] : {std::pair{REDOP_BF16, 0x1.fep127L},
+                               {REDOP_F32, FLT_MAX},
+                               {REDOP_F64, -DBL_MAX},
                                {REDOP_U16, 65535},
                                {REDOP_I16, -32768},
                                {REDOP_U64, 0x1p64L - 1}}) {
@@ -131,6 +135,95 @@ TEST_F(Fold, TheMeanOfTheMostSourcesDoesNotOverflow) {
         EXPECT_EQ(run_fold({"avg", type}, std::vector<Bytes>(65536, element)), element)
             << redop_type_name(type);
     }
+}
+
+// Columns in turn: just above half the greatest float, where rounding costs most; anywhere in the
+// top binade; of both signs; and smaller, so that only the upper subtotals overflow.
+std::vector<Bytes> huge_sources(redop_type_t type, int n, size_t count, size_t seed) {
+    std::mt19937_64 random(seed);
+    const long double half = type == REDOP_F32 ? 0x1p127L : 0x1p1023L;
+    std::vector<Bytes> sources;
+    for (int r = 0; r < n; r++) {
+        std::vector<long double> values;
+        for (size_t i = 0; i < count; i++) {
+            long double x = (random() % (1 << 23)) * 0x1p-23L + (random() % 1024) * 0x1p-52L;
+            const long double kinds[] = {1 + x / 4096, 1 + x, random() % 2 ? 1 + x : -1 - x,
+                                         (1 + x) * 3 / (n + 2)};
+            values.push_back(half * kinds[i % 4]);
+        }
+        sources.push_back(oracle::encode_all(type, values));
+    }
+    return sources;
+}
+
+TEST_F(Fold, AMeanOfHugeValuesIsFiniteAndClose) {
+    std::vector<std::pair<Op, int>> jobs;
+    for (int n : {1, 2, 3, 4, 5, 6, 7, 8, 17, 300, 65536})
+        for (redop_type_t type : {REDOP_F32, REDOP_F64})
+            jobs.push_back({{"avg", type}, n});
+    for_each(jobs, [](const Op &op, int n, size_t seed) {
+        const size_t count = n > 300 ? 4 : 1002, size = oracle::size_of(op.type);
+        auto sources = huge_sources(op.type, n, count, seed);
+        Bytes got = run_fold(op, sources, {{}, n / 2});
+        EXPECT_TRUE(oracle::matches(op, sources, got)) << n << " sources";
+        EXPECT_TRUE(run_fold({"avg", size == 4 ? REDOP_C64 : REDOP_C128}, sources, {{}, 0}) == got);
+        for (size_t i = 0; i < count; i++) {
+            long double sum = 0, largest = 0;
+            for (const Bytes &source : sources) {
+                long double x = oracle::decode(op.type, &source[i * size]);
+                sum += x;
+                largest = std::max(largest, std::fabs(x));
+            }
+            ASSERT_LE(std::fabs(oracle::decode(op.type, &got[i * size]) - sum / n),
+                      largest * (size == 4 ? 0x1p-16L : 0x1p-45L))
+                << op << ", " << n << " sources, element " << i;
+        }
+    });
+}
+
+// The GPU multiplies by the reciprocal and corrects that. Subnormal quotients can be ties.
+TEST_F(Fold, AMeanIsTheIeeeQuotientOfItsSum) {
+    std::vector<std::pair<Op, int>> jobs;
+    for (int n : {3, 6, 7, 12, 49, 98})
+        jobs.push_back({{"avg", n % 3 ? REDOP_F64 : REDOP_F32}, n});
+    for_each(jobs, [](const Op &op, int n, size_t seed) {
+        std::mt19937_64 random(seed);
+        const size_t size = oracle::size_of(op.type), count = 6000;
+        const uint64_t sign = uint64_t{1} << (8 * size - 1),
+                       binade = size == 4 ? 1 << 23 : 1ULL << 52;
+        std::vector<Bytes> sources(n, oracle::encode_all(op.type, {-0.0L}));
+        for (Bytes &source : sources)
+            source = repeated(source, count);
+        for (size_t i = 0; i < count; i++) {
+            const uint64_t below[] = {200, 9 * binade, sign - binade};
+            uint64_t bits = random() % below[i % 3] | (random() & sign);
+            std::memcpy(&sources[0][i * size], &bits, size);
+        }
+        EXPECT_TRUE(oracle::matches(op, sources, run_fold(op, sources))) << n << " sources";
+    });
+}
+
+// Finite data with one odd element, so that the CPU's shortcut stops and starts at every place in a
+// line.
+TEST_F(Fold, OneOverflowLeavesItsNeighboursAlone) {
+    for_each({{{"avg", REDOP_F32}, 5},
+              {{"avg", REDOP_F32}, 7},
+              {{"avg", REDOP_F64}, 6},
+              {{"avg", REDOP_C64}, 4},
+              {{"avg", REDOP_C64}, 17}},
+             [](const Op &op, int n, size_t) {
+                 const redop_type_t part = op.type == REDOP_F64 ? REDOP_F64 : REDOP_F32;
+                 for (size_t odd = 0; odd < 598; odd += odd < 20 || odd > 570 ? 1 : 29) {
+                     std::vector<Bytes> sources;
+                     for (int r = 0; r < n; r++) {
+                         std::vector<long double> values(op.type == REDOP_C64 ? 598 : 599);
+                         std::iota(values.begin(), values.end(), r * 0.37L);
+                         values[odd] = part == REDOP_F64 ? 1.5e308 : 3e38;
+                         sources.push_back(oracle::encode_all(part, values));
+                     }
+                     ASSERT_TRUE(oracle::matches(op, sources, run_fold(op, sources, {{}, 0})));
+                 }
+             });
 }
 
 TEST_F(Fold, EveryCountAndOffsetGivesTheSameBits) {
@@ -153,7 +246,7 @@ TEST_F(Fold, EveryCountAndOffsetGivesTheSameBits) {
 
 // On the CPU, results this large are stored around the cache.
 TEST_F(Fold, MoreDataThanTheCacheHolds) {
-    for_each({{{"avg", REDOP_BF16}, 8}, {{"sum", REDOP_F32}, 2}},
+    for_each({{{"avg", REDOP_BF16}, 8}, {{"sum", REDOP_F32}, 2}, {{"avg", REDOP_F32}, 4}},
              [](const Op &op, int n, size_t seed) {
                  auto sources = samples::sources(op, n, 1009, seed);
                  size_t times = (size_t{34} << 20) / n / sources[0].size();

@@ -1,4 +1,7 @@
 // The cache, as separate processes see it.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include "ops/helpers.h"
 
 namespace fs = std::filesystem;
@@ -22,6 +25,18 @@ protected:
         return holds(output, "compiling");
     }
 
+    void check_edited_header(const char *where) {
+        std::string header = folder.path() / "factor.h";
+        for (const std::string &spelling : {'"' + header + '"', '<' + header + '>'}) {
+            folder.write("op.c",
+                         "#include " + spelling + "\nT combine(T a, T b) { return a - K * b; }");
+            folder.write("factor.h", "#define K 1");
+            EXPECT_TRUE(holds(use(where), "result=7 "));
+            folder.write("factor.h", "#define K 2");
+            EXPECT_TRUE(holds(use(where), "result=4 "));
+        }
+    }
+
     static double milliseconds(const std::string &output) {
         return std::stod(output.substr(output.find("ms=") + 3));
     }
@@ -38,6 +53,33 @@ TEST_F(Cache, NoticesAnEditedSource) {
     EXPECT_TRUE(compiled(use()));
     folder.write("op.c", "T combine(T a, T b) { return a * b; }");
     EXPECT_TRUE(holds(use(), "result=30 "));
+}
+
+TEST_F(Cache, NoticesAnEditedHeader) { check_edited_header("cpu"); }
+
+// A daemon closes every descriptor, and their numbers then come round again.
+TEST_F(Cache, ClosedDescriptorsDoNotBringBackAnotherOp) {
+    const char *const sources[] = {difference, "T combine(T a, T b) { return a * b; }"};
+    auto use_both = [&] {
+        for (int i = 0; i < 2; i++) {
+            std::string name = "after_closing" + std::to_string(i);
+            close_range(3, ~0U, 0);
+            redop_register_source(name.c_str(), sources[i]);
+            auto result = samples::fold_on_host(
+                samples::create({name, REDOP_I32}).get(),
+                {oracle::encode(REDOP_I32, 10), oracle::encode(REDOP_I32, 3)});
+            if (result != oracle::encode(REDOP_I32, i ? 30 : 7))
+                return 1;
+        }
+        return 0;
+    };
+    sandbox::Setting only_cpu("CUDA_VISIBLE_DEVICES", "");
+    pid_t child = fork();
+    if (child == 0)
+        _exit(use_both());
+    int status = -1;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(status, 0);
 }
 
 TEST_F(Cache, SurvivesEightRacingRanks) {
@@ -85,6 +127,8 @@ TEST_F(GpuCache, FirstUseIsQuickAndNeedsNoCCompiler) {
     printf("first use: %.0f ms cold, %.1f ms warm\n", milliseconds(cold), milliseconds(warm));
     EXPECT_LT(milliseconds(warm), milliseconds(cold));
 }
+
+TEST_F(GpuCache, NoticesAnEditedHeader) { check_edited_header("gpu"); }
 
 TEST_F(GpuCache, WithoutNvrtcTheErrorSaysSo) {
     EXPECT_TRUE(holds(use("gpu", {no_compilers[1]}), "NVRTC"));

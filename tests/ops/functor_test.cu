@@ -53,6 +53,8 @@ TEST(Functors, GiveTheContractsBitsOnPacks) {
     check<functor<op::avg, long long>, 2>({"avg", REDOP_I64});
     check<functor<op::band, uint8_t>, 4>({"band", REDOP_U8});
     check<functor<op::prod, redop_c64_t>, 2>({"prod", REDOP_C64});
+    check<functor<op::avg, float>, 4>({"avg", REDOP_F32});
+    check<functor<op::avg, redop_c128_t>, 1>({"avg", REDOP_C128});
     check<functor<op::argmax, float>, 2>({"argmax", REDOP_F32});
 }
 

@@ -4,6 +4,7 @@
 #include "support/sandbox.h"
 
 extern "C" {
+#include "cuda/device.h"
 #include "cuda/nvrtc.h"
 }
 
@@ -30,6 +31,23 @@ inline std::string kernel_unit(const char *op, const char *type, int ranks, cons
          << "#include <redop/detail/op_begin.h>\n#include <redop/ops/" << op << ".h>\n"
          << "#include <redop/detail/op_end.cuh>\n}\n#include \"kernels/" << kernel << ".cuh\"\n";
     return unit.str();
+}
+
+// A fold of one source, through host memory that the GPU maps.
+inline oracle::Bytes fold_on_gpu(redop_t op, const oracle::Bytes &input) {
+    const redop_info_t info = samples::info_of(op);
+    const size_t count = input.size() / info.input_size, out_bytes = count * info.output_size;
+    device_t device;
+    unsigned char *memory;
+    if (device_open(&device, 0) != REDOP_OK || CU(CtxSetCurrent, device.context) != REDOP_OK ||
+        CU(MemHostAlloc, &memory, out_bytes + input.size(), GPU_HOST_MAPPED) != REDOP_OK)
+        throw std::runtime_error(redop_last_error());
+    const void *src[] = {std::memcpy(memory + out_bytes, input.data(), input.size())};
+    EXPECT_OK(redop_fold(op, src, 1, memory, count, nullptr));
+    EXPECT_OK(CU(StreamSynchronize, nullptr));
+    oracle::Bytes output(memory, memory + out_bytes);
+    cu.MemFreeHost(memory);
+    return output;
 }
 
 // The output of use_op, with REDOP_LOG on.

@@ -3,10 +3,6 @@
 
 #include "ops/helpers.h"
 
-extern "C" {
-#include "cuda/device.h"
-}
-
 using oracle::Bytes;
 
 namespace {
@@ -115,21 +111,6 @@ TEST(Math, CompilesForTheGpu) {
     EXPECT_OK(redop_precompile(register_once(), REDOP_BF16, 0, 75, 1));
 }
 
-TEST(GpuMath, OnTheGpu) {
-    device_t device;
-    unsigned char *memory;
-    ASSERT_OK(device_open(&device, 0));
-    ASSERT_OK(CU(CtxSetCurrent, device.context));
-    ASSERT_OK(CU(MemHostAlloc, &memory, 1 << 20, GPU_HOST_MAPPED));
-    check([&](redop_t op, const Bytes &input) {
-        const void *src[] = {std::memcpy(memory, input.data(), input.size())};
-        unsigned char *output = memory + (1 << 16);
-        EXPECT_OK(redop_fold(op, src, 1, output, input.size() / samples::info_of(op).input_size,
-                             nullptr));
-        EXPECT_OK(CU(StreamSynchronize, nullptr));
-        return Bytes(output, output + 8 * input.size());
-    });
-    cu.MemFreeHost(memory);
-}
+TEST(GpuMath, OnTheGpu) { check(fold_on_gpu); }
 
 } // namespace

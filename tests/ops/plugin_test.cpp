@@ -1,10 +1,6 @@
 // Ops compiled ahead of time, used where nothing may be compiled.
 #include "ops/helpers.h"
 
-extern "C" {
-#include "cuda/device.h"
-}
-
 using samples::refused;
 
 namespace {
@@ -51,6 +47,73 @@ TEST_F(Plugin, WhatIsNotOneOfOursIsRefused) {
     EXPECT_TRUE(refused(redop_load_plugin("libm.so.6"), REDOP_INVALID, "not a redop plugin"));
     EXPECT_TRUE(holds(use_bare("REDOP_PLUGINS=/no/such.so", {"cpu", "sum", "1"}),
                       "REDOP_PLUGINS: cannot load the plugin /no/such.so"));
+}
+
+TEST_F(Plugin, CarriesTheHeadersOfItsOpsAndIsNotLoadedStale) {
+    sandbox::Folder folder;
+    const std::string unit = folder.path() / "unit.c", built = folder.path() / "ops.so",
+                      op = folder.write(
+                          "scaled.c",
+                          "#include \"k.h\"\nT combine(T a, T b) { return a + K * b; }");
+    auto build = [&](const std::string &factor) {
+        folder.write("k.h", "#define K " + factor);
+        std::filesystem::remove(built);
+        for (const std::vector<std::string> &command :
+             {std::vector<std::string>{sandbox::build_dir / "bin/redop-compile", "--plugin", unit,
+                                       "--types", "f32", op},
+              {"cc", "-shared", "-fPIC", "-I", sandbox::source_dir / "include", unit, "-o",
+               built}}) {
+            auto made = sandbox::run(command);
+            EXPECT_EQ(made.status, 0) << made.output;
+        }
+        std::filesystem::remove(folder.path() / "k.h");
+    };
+    build("2");
+    EXPECT_TRUE(
+        holds(use_bare("REDOP_PLUGINS=" + built, {"cpu", "scaled", "1", "10"}), "result=21 "));
+    ASSERT_OK(redop_load_plugin(built.c_str()));
+    build("3");
+    EXPECT_TRUE(refused(redop_load_plugin(built.c_str()), REDOP_INVALID, "has changed"));
+}
+
+// redop 0.1.0 made released/plugin-x86_64.so from the two files beside it, for f32 on the CPU.
+class ReleasedPlugin : public testing::Test {
+protected:
+    const std::filesystem::path folder = sandbox::source_dir / "tests/ops/released";
+    const std::string setting = "REDOP_PLUGINS=" + (folder / "plugin-x86_64.so").string();
+    sandbox::Folder cache;
+
+    void SetUp() override {
+#ifndef __x86_64__
+        GTEST_SKIP() << "the plugin is for x86-64";
+#endif
+    }
+
+    std::string use(const std::string &compiler, const std::vector<std::string> &arguments) const {
+        return use_op({setting, "REDOP_CACHE_DIR=" + cache.path().string(), compiler}, arguments);
+    }
+};
+
+TEST_F(ReleasedPlugin, GivesTheBitsOfItsSourceCompiledToday) {
+    ASSERT_OK(redop_load_plugin((folder / "plugin-x86_64.so").c_str()));
+    ASSERT_OK(redop_register_file("everyday_today", (folder / "everyday.utf16").c_str()));
+    const auto sources = samples::sources({"sum", REDOP_F32}, 3, 20000, 1);
+    auto fold = [&](const char *name) {
+        return samples::fold_on_host(samples::create({name, REDOP_F32}).get(), sources);
+    };
+    sandbox::Setting empty_cache("REDOP_CACHE_DIR", cache.path());
+    oracle::Bytes released;
+    {
+        sandbox::Setting no_compiler("REDOP_CC", "/no/such/cc"); // so only its own form can run
+        released = fold("everyday");
+    }
+    EXPECT_TRUE(fold("everyday_today") == released);
+}
+
+TEST_F(ReleasedPlugin, DoesNotRunAFormThatIsKnownToBeWrong) {
+    const std::vector<std::string> total = {"cpu", "total", "-1.5", "2.5", "-0.25"};
+    EXPECT_TRUE(holds(use(no_compilers[0], total), "needs a C compiler"));
+    EXPECT_TRUE(holds(use("REDOP_CC=cc", total), "result=4.25 "));
 }
 
 using GpuPlugin = Plugin;

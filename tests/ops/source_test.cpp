@@ -115,11 +115,125 @@ TEST(Source, WhatBreaksTheContractIsRefusedByName) {
         {"typedef T in_t;" + keep_first, "in_t must be a struct"},
         {"T prepare(T x, float rank) { return x; }" + sum, "prepare must be"},
         {"int finish(T a) { return a; }" + sum, "finish must be"},
+        {"T half(T a) { return a / 2; }\nT (*const finish)(T) = half;" + sum, "finish"},
+        {"T combine(T a, T b) { return erfinv(a) + b; }", "erfinv"},
+        {"T combine(T a, T b) { return sqrtl(a) + b; }", "sqrtl"},
+        {"T combine(T a, T b) { return rand() + b; }", "rand"},
+        {"T combine(T a, T b) { long double c = a; return c + b; }", "no long double"},
+        {"#include <complex.h>\n" + sum, "cannot include \"complex.h\""},
+        {"#include \"/no/such.h\"\n" + sum, "No such file"},
+        {"#define H \"own.h\"\n#include H\n" + sum, "cannot include"},
     };
     sandbox::in_parallel(std::size(cases), [&](size_t i) {
         std::string name = register_text(cases[i].first);
         expect_both_refuse(name, {cases[i].second, "op \"" + name + '"'});
     });
+}
+
+TEST(Source, AFunctionThatWouldBeIgnoredIsRefused) {
+    const std::pair<std::string, std::string> cases[] = {
+        {"T finalize(T s, int n) { return s / n; }",
+         ":2: nothing calls finalize; did you mean finish?"},
+        {"REDOP_FN T Finish(T s) { return -s; }", "did you mean finish?"},
+        {"static T finsh(T s);\nstatic T finsh(T s) { return -s; }", ":3: nothing calls finsh"},
+        {"static T my_postprocess(T s) { return -s; }", "did you mean finish?"},
+        {"static T mean(T s, int n) { return s / n; }", "did you mean finish?"},
+        {"static T perpare(T x) { return x * x; }", "did you mean prepare?"},
+        {"static T weigh(T x, int rank) { return x * rank; }", "did you mean prepare?"},
+        {"T square(T x) { return x * x; } // square", "did you mean prepare or finish?"},
+        {"#if REDOP_IS_INTEGER\nT finish(T s) { return s; }\n#else\nT finalise(T s) { return -s; "
+         "}\n#endif",
+         "did you mean finish?"},
+        {"#define finish(s, n) ((s) / (n))", "finish is a macro"},
+        {"static T half(T s) { return s / 2; }\n#define finish half", "finish is a macro"},
+        {"#define out_t double", "make it a typedef"},
+    };
+    for (const auto &[text, words] : cases) {
+        std::string name = register_text("T combine(T a, T b) { return a + b; }\n" + text);
+        redop_t op;
+        EXPECT_TRUE(
+            refused(redop_create(&op, name.c_str(), REDOP_F32, nullptr), REDOP_COMPILE, words))
+            << text;
+    }
+}
+
+void expect_both_take(const std::string &name) {
+    if (has_nvrtc()) {
+        EXPECT_OK(redop_precompile(name.c_str(), REDOP_F32, 0, 90, 1));
+    }
+}
+
+TEST(Source, SpareHelpersAndNamesFromTheLibraryAreTaken) {
+    std::string name = register_text(R"(
+#include <assert.h>
+#include <stdio.h>
+#include <tgmath.h>
+#include "stdint.h"
+#define max(a, b) ((a) > (b) ? (a) : (b))
+#define combine builtin_combine
+#include <redop/ops/prod.h>
+#undef combine
+typedef struct { T min, exp; unsigned low : 3; } packed;
+static const T bounds[] = {-INFINITY, M_PI_2, FLT_TRUE_MIN}, y1_of_none = 0;
+static T spare(T x) { return x; }
+static T keep_finite(T x) { return isfinite(x) ? x : 0; }
+bool is_big(T x) { return x > 9; }
+T clamp(T x, T low, T high) { return fmin(fmax(x, low), high); }
+T on_integers(T x) { return x + 1; }
+static T round(T x) { return 100 * x; }
+static float rsqrtf(float x) { return x; }
+static T apply(float (*f)(float), double (*g)(double), T x) { return g(f(x)); }
+#if REDOP_IS_INTEGER
+T prepare(T x) { return on_integers(x); }
+#endif
+T combine(T a, T b) {
+    register packed p = {a, b, 4};
+    T y0 = max(p.min, bounds[p.low % 2]) + sqrt(p.low) + offsetof(packed, exp);
+    assert(p.low == UINT64_C(4));
+    return builtin_combine(round(y0), rsqrtf(apply(fabsf, sqrt, p.exp)));
+}
+)");
+    EXPECT_EQ(fold(name, REDOP_F32, {1, -9}), 2100);
+    expect_both_take(name);
+}
+
+TEST(Source, OneLineOpsMeanWhatTheySay) {
+    const std::string sum = "T combine(T a, T b) { return a + b; }\n";
+    const std::tuple<std::string, std::vector<long double>, float> cases[] = {
+        {"T prepare(T x) { return abs(x); }", {-1.5, 2.5, -0.25}, 4.25},
+        {"T finish(T s) { return fmax(s, 0) * 3 / 7; }", {0.1F, 0}, double{0.1F} * 3 / 7},
+        {"T finish(T s, int n) { return s / sqrt(n); }", {1, 2, 4}, 7 / std::sqrt(3.0)},
+    };
+    sandbox::in_parallel(std::size(cases), [&](size_t i) {
+        const auto &[text, values, wanted] = cases[i];
+        std::string name = register_text(sum + text);
+        EXPECT_EQ(fold(name, REDOP_F32, values), wanted) << text;
+        expect_both_take(name);
+    });
+}
+
+TEST(Source, HeadersAreFoundBesideTheFileAndKeepTheirLines) {
+    sandbox::Folder folder;
+    folder.write("été/a.h",
+                 "\xef\xbb\xbf#pragma once\r\n#include \"b.h\"\r\nT one(T x) { return x; }");
+    folder.write("été/b.h", "#ifndef B\n#define B 2\n#include \"a.h\"\n#endif // B");
+    const std::string top =
+        "#include \"été/a.h\" // twice\n  #  include \"été/a.h\"\n"
+        "/*\n#include \"commented.h\" */\n#if 0\n#include \"absent.h\"\n#endif\n";
+    auto registered = [&](const std::string &text) {
+        std::string name = fresh_name();
+        EXPECT_OK(redop_register_file(name.c_str(), folder.write(name + ".c", text).c_str()));
+        return name;
+    };
+    std::string name = registered(top + "T combine(T a, T b) { return one(a) + B * b; }");
+    EXPECT_EQ(fold(name, REDOP_F32, {1, 10}), 21);
+    expect_both_take(name);
+
+    name = registered("#include \"été/a.h\"\n\nT combine(T a, T b) { return missing; }");
+    EXPECT_TRUE(refused(redop_precompile(name.c_str(), REDOP_F32, 0, 0, 1), REDOP_COMPILE,
+                        folder.path() / (name + ".c:3:")));
+    folder.write("endless.h", "#include \"endless.h\"");
+    expect_both_refuse(registered("#include \"endless.h\""), {"it includes itself"});
 }
 
 TEST(Source, BadNamesAndFilesAreRefused) {
@@ -138,6 +252,7 @@ TEST(Source, BadNamesAndFilesAreRefused) {
         {folder.path() / "absent.c", "No such file"},
         {folder.path(), "directory"},
         {pipe, "not a regular file"},
+        {folder.write("cut.c", {"\xff\xfeT\0;", 5}), "UTF-16"},
         {folder.write("binary.c", {"\x7f"
                                    "ELF\0",
                                    5}),
@@ -161,6 +276,7 @@ TEST(Source, FilesWorkAsEditorsSaveThem) {
         {"cr.c", with_endings("\r", "")},
         {"bom.c", "\xef\xbb\xbf" + op},
         {"utf16.c", "\xff\xfe" + with_endings("\r" + zero + "\n" + zero, zero)},
+        {"utf16be.c", "\xfe\xff" + zero + with_endings("\n" + zero, zero) + " "},
         {"comments.c", "/* Größe 平均 à \xe9 */\n\xc2\xa0" + op + " // voilà"},
         {"it's \"my\" ops $(x) `y`\\/été;.c", op}};
     sandbox::Folder folder;
@@ -172,7 +288,7 @@ TEST(Source, FilesWorkAsEditorsSaveThem) {
                   "result=4 "))
             << path;
         ASSERT_OK(redop_register_file(name.c_str(), path.c_str()));
-        EXPECT_OK(has_nvrtc() && i >= 4 ? redop_precompile(name.c_str(), REDOP_F32, 0, 90, 1)
+        EXPECT_OK(has_nvrtc() && i >= 5 ? redop_precompile(name.c_str(), REDOP_F32, 0, 90, 1)
                                         : REDOP_OK);
     });
 }

@@ -55,6 +55,25 @@ inline std::vector<KnownCase> known_cases() {
         {0x1p24 + 2});
     const Values empty = {0, 0, 0, 0, 0, 0, 0, 0, -INFINITY};
     add("two empty softmax states", "attention_merge", REDOP_F32, {empty, empty}, empty);
+    const Values no_keys = {0, 0, 0, 0, NAN, NAN, 0, 0, INFINITY},
+                 twos = {2, 2, 2, 2, 2, 2, 2, 2, 1.5};
+    add("an empty state of +inf", "attention_merge", REDOP_F32, {no_keys, twos}, twos);
+    add("an empty state of +inf", "attention_merge", REDOP_F32, {no_keys, empty}, empty);
+    add("scores in base 2", "attention_merge_base2", REDOP_F32,
+        {twos, {4, 4, 4, 4, 4, 4, 4, 4, 1.5}}, {3, 3, 3, 3, 3, 3, 3, 3, 2.5});
+    const long double f32_max = 0x1.fffffep127L, huge = 1.5e308;
+    const long double odd = 0x1.555556p127L;
+    add("a finite mean overflows", "avg", REDOP_F32,
+        {{0x1p127L, -f32_max, odd}, {0x1p127L, -f32_max, odd}}, {0x1p127L, -f32_max, odd});
+    add("a finite mean overflows", "avg", REDOP_F64, {{huge}, {huge}}, {huge});
+    add("a finite mean overflows", "avg", REDOP_C64, {{1, -0x1p127L}, {2, -0x1p127L}},
+        {1.5, -0x1p127L});
+    add("overflows cancel", "avg", REDOP_F32,
+        {{f32_max, f32_max}, {f32_max, f32_max}, {-f32_max, 0}, {-f32_max, -INFINITY}},
+        {0, -INFINITY});
+    const long double index_1 = 0x1p-149L; // the f32 with the bits of the integer 1
+    add("a NaN is hidden", "argmax_nan", REDOP_F32, {{NAN, 0}, {4.6L, index_1}}, {NAN, 0});
+    add("a NaN is hidden", "argmin_nan", REDOP_F32, {{4.6L, 0}, {NAN, index_1}}, {NAN, index_1});
     return cases;
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <complex>
 #include <iomanip>
+#include <limits>
 #include <stdexcept>
 
 #include "support/oracle_internal.h"
@@ -28,6 +29,33 @@ Real extreme(const std::string &name, std::vector<Real> x) {
     return x.empty() ? NAN : name.rfind("min", 0) == 0 ? x.front() : x.back();
 }
 
+// The contract's mean of f32 or f64. A long double holds each subtotal, however large.
+template <class Real>
+Real mean(const std::vector<Real> &values) {
+    using Limits = std::numeric_limits<Real>;
+    int dropped = 0;
+    while (values.size() > size_t{1} << (1 << dropped))
+        dropped++;
+    const int digits = Limits::digits - dropped, top = Limits::max_exponent + (1 << dropped);
+    auto shrunk = [](long double x) { return static_cast<Real>(x * 0x1p-32L); };
+    auto add = [&](long double a, long double b) -> long double {
+        if (Real plain = static_cast<Real>(a) + static_cast<Real>(b); std::isfinite(plain))
+            return plain;
+        long double sum = (shrunk(a) + shrunk(b)) * 0x1p32L;
+        if (!std::isfinite(sum) || std::fabs(sum) <= Limits::max())
+            return sum;
+        long double step = std::ldexp(1.0L, std::ilogb(sum) + 1 - digits);
+        sum = std::nearbyint(sum / step) * step;
+        bool near_top = std::fabs(sum) >= std::ldexp(1.0L, top) - std::ldexp(3.0L, top - digits);
+        return near_top ? std::copysign(std::ldexp(1.0L, top), sum) : sum;
+    };
+    long double sum = tree(std::vector<long double>(values.begin(), values.end()), add);
+    auto n = static_cast<Real>(values.size());
+    if (!std::isfinite(sum) || std::fabs(sum) <= Limits::max())
+        return static_cast<Real>(sum) / n;
+    return std::clamp<long double>(shrunk(sum) / n * 0x1p32L, -Limits::max(), Limits::max());
+}
+
 template <class Real>
 Real fold_reals(const Op &op, const Column &column) {
     Real scale = op.name == "avg" && op.type == REDOP_BF16 ? std::ldexp(Real{1}, -16) : 1;
@@ -39,6 +67,8 @@ Real fold_reals(const Op &op, const Column &column) {
     auto n = static_cast<Real>(x.size());
     if (op.name == "sum" || op.name == "premulsum")
         return tree(x, std::plus<>());
+    if (op.name == "avg" && !is_narrow(op.type))
+        return mean(x);
     if (op.name == "avg" || op.name == "sumpostdiv")
         return tree(x, std::plus<>()) /
                (op.args.empty() ? n * scale : static_cast<Real>(argument(op, 0)));
@@ -51,14 +81,17 @@ template <class Real>
 Bytes fold_complex(const Op &op, const Column &column, redop_type_t part) {
     using Complex = std::complex<Real>;
     std::vector<Complex> x;
+    std::vector<Real> re, im;
     for (const unsigned char *element : column)
-        x.emplace_back(decode(part, element), decode(part, element + sizeof(Real)));
+        x.emplace_back(re.emplace_back(decode(part, element)),
+                       im.emplace_back(decode(part, element + sizeof(Real))));
+    if (op.name == "avg")
+        return encode_all(part, {mean(re), mean(im)});
     Complex y = op.name != "prod" ? tree(x, std::plus<>()) : tree(x, [](Complex a, Complex b) {
         return Complex(a.real() * b.real() - a.imag() * b.imag(),
                        a.real() * b.imag() + a.imag() * b.real());
     });
-    Real n = op.name == "avg" ? static_cast<Real>(x.size()) : 1;
-    return encode_all(part, {y.real() / n, y.imag() / n});
+    return encode_all(part, {y.real(), y.imag()});
 }
 
 using Integer = __int128;
@@ -120,8 +153,10 @@ Integer fold_integers(const Op &op, const Column &column) {
 Bytes fold_pairs(const Op &op, const Column &column) {
     size_t index_at = std::max<size_t>(size_of(op.type), 4);
     auto key = [&](const unsigned char *pair) {
-        long double value = decode(op.type, pair) * (op.name == "argmax" ? -1 : 1);
-        return std::make_tuple(std::isnan(value), std::isnan(value) ? 0 : value,
+        long double value =
+            decode(op.type, pair) * (op.name.find("max") != std::string::npos ? -1 : 1);
+        bool nan_wins = op.name.find("_nan") != std::string::npos;
+        return std::make_tuple(std::isnan(value) != nan_wins, std::isnan(value) ? 0 : value,
                                decode(REDOP_I32, pair + index_at));
     };
     const unsigned char *best = *std::min_element(column.begin(), column.end(),
@@ -136,7 +171,7 @@ Bytes fold_column(const Op &op, const Column &column) {
     redop_type_t output = op.f32_output ? REDOP_F32 : op.type;
     if (op.name == "copy" && output == op.type)
         return {column[0], column[0] + size_of(op.type)};
-    if (op.name == "argmin" || op.name == "argmax")
+    if (is_on_pairs(op))
         return fold_pairs(op, column);
     if (op.type == REDOP_C64 || op.type == REDOP_C128)
         return op.type == REDOP_C64 ? fold_complex<float>(op, column, REDOP_F32)
@@ -169,17 +204,17 @@ std::ostream &operator<<(std::ostream &out, const Op &op) {
 
 size_t in_size(const Op &op) {
     size_t size = size_of(op.type);
-    if (op.name == "argmin" || op.name == "argmax")
+    if (is_on_pairs(op))
         return size == 8 ? 16 : 8;
-    return op.name == "moments"           ? 3 * size
-           : op.name == "attention_merge" ? 8 * size + size_of(accumulator_of(op.type))
-                                          : size;
+    return op.name == "moments" ? 3 * size
+           : is_attention(op)   ? 8 * size + size_of(accumulator_of(op.type))
+                                : size;
 }
 
 size_t out_size(const Op &op) { return op.f32_output ? 4 : in_size(op); }
 
 bool is_exact(const Op &op) {
-    return op.name != "norm2" && op.name != "logsumexp" && op.name != "attention_merge" &&
+    return op.name != "norm2" && op.name != "logsumexp" && !is_attention(op) &&
            op.name != "moments";
 }
 

@@ -27,6 +27,8 @@ bool is_narrow(redop_type_t type);
 bool is_signed(redop_type_t type);
 size_t size_of(redop_type_t type);
 redop_type_t accumulator_of(redop_type_t type); // also the type of a scalar argument
+inline bool is_on_pairs(const Op &op) { return op.name.rfind("arg", 0) == 0; }
+inline bool is_attention(const Op &op) { return op.name.rfind("attention_merge", 0) == 0; }
 size_t in_size(const Op &op);
 size_t out_size(const Op &op);
 

@@ -32,9 +32,12 @@ long double softmax(std::vector<long double> &x) {
 
 std::vector<Field> attention(const Op &op, const Column &column) {
     redop_type_t wide = accumulator_of(op.type);
-    const auto scores = field_of(column, wide, 8 * size_of(op.type));
+    const long double unit = op.name == "attention_merge_base2" ? std::log(2.0L) : 1;
+    auto scores = field_of(column, wide, 8 * size_of(op.type));
+    for (long double &score : scores)
+        score = std::isinf(score) ? -INFINITY : score * unit;
     auto weights = scores;
-    long double lse = softmax(weights);
+    long double lse = softmax(weights) / unit;
     std::vector<Field> fields;
     for (size_t i = 0; i < 8; i++) {
         auto outputs = field_of(column, op.type, i * size_of(op.type));
@@ -72,7 +75,7 @@ std::vector<Field> moments(const Op &op, const Column &column) {
 }
 
 std::vector<Field> fields_of(const Op &op, const Column &column) {
-    if (op.name == "attention_merge")
+    if (is_attention(op))
         return attention(op, column);
     if (op.name == "moments")
         return moments(op, column);

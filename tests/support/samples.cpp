@@ -43,18 +43,18 @@ Bytes scalar(redop_type_t type, Flavour flavour, Random &random) {
 void append(Bytes &to, const Bytes &more) { to.insert(to.end(), more.begin(), more.end()); }
 
 Bytes attention_state(redop_type_t type, Flavour flavour, Random &random) {
-    const long double edges[] = {-INFINITY, -INFINITY, -INFINITY, 1e30L, -1e30L, 0, 80};
+    const long double edges[] = {-INFINITY, -INFINITY, INFINITY, 1e30L, -1e30L, 0, 80};
     long double lse =
         flavour == Flavour::edge ? edges[random() % std::size(edges)] : 3 * bell(random);
     Bytes state;
     for (int i = 0; i < 8; i++)
-        append(state, encode(type, lse == -INFINITY && i % 2 ? NAN : bell(random)));
+        append(state, encode(type, std::isinf(lse) && i % 2 ? NAN : bell(random)));
     append(state, encode(oracle::accumulator_of(type), lse));
     return state;
 }
 
 Bytes element(const oracle::Op &op, Flavour flavour, Random &random) {
-    if (op.name == "attention_merge")
+    if (oracle::is_attention(op))
         return attention_state(op.type, flavour, random);
     if (op.name == "moments" && flavour == Flavour::edge && random() % 4)
         return oracle::encode_all(op.type, {0, NAN, INFINITY});
@@ -68,7 +68,7 @@ Bytes element(const oracle::Op &op, Flavour flavour, Random &random) {
     Bytes bytes = scalar(part, flavour, random);
     if (complex)
         append(bytes, scalar(part, flavour, random));
-    if (op.name == "argmin" || op.name == "argmax") {
+    if (oracle::is_on_pairs(op)) {
         bytes.resize(std::max<size_t>(bytes.size(), 4), 0xee); // padding must not matter
         append(bytes, encode(REDOP_I32, 20 * bell(random)));
         bytes.resize(oracle::in_size(op), 0xee);

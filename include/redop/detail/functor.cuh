@@ -12,8 +12,8 @@ struct absent {};
 template <class T>
 inline constexpr bool given = !same<T, absent> && !same<T, void(absent)>;
 
-/* An op may define `struct packed`, the same three steps on a 32-bit word of elements. It must give
- * the same bits. Deriving from this supplies the steps that do nothing. */
+/* An op may define `struct redop_packed`, the same three steps on a 32-bit word of elements. It
+ * must give the same bits. Deriving from this supplies the steps that do nothing. */
 struct packed_base {
     REDOP_FN uint32_t prepare(uint32_t word, const void *) { return word; }
     REDOP_FN uint32_t finish(uint32_t word, const void *) { return word; }
@@ -34,6 +34,10 @@ struct completed {
     using args = either<has_args, typename Parts::args, char>;
     using state = either<given<typename Parts::state>, typename Parts::state, args>;
     using words = typename Parts::words;
+    /* An op whose steps are slow only for rare values may define `struct redop_shortcut`, with a
+     * cheaper combine and finish on unprepared inputs, and a test. If `holds` of a result of that
+     * combine is true, it is true of each operand, and the op's own steps give the same bits. */
+    using shortcut = typename Parts::shortcut;
 
     using prepare_type = typename Parts::prepare_type;
     using combine_type = typename Parts::combine_type;
@@ -117,12 +121,15 @@ REDOP_INLINE T one_nan(const T &x) {
         return x;
 }
 
+enum class way { tested, shortcut, in_full };
+
 /* An op on packs of In that gives packs of Out. <redop/functors.cuh> documents its use. */
 template <class Op, class In, class Out>
 class pack_functor {
     template <int N>
     static constexpr bool by_words = REDOP_SM != 0 && given<typename Op::words> &&
                                      sizeof(In) == sizeof(Out) && sizeof(In) * N % 4 == 0;
+    using shortcut = typename Op::shortcut;
 
 public:
     using in_type = In;
@@ -148,6 +155,10 @@ public:
                 word = Op::words::prepare(word, args);
         } else {
             auto values = cast<typename Op::in>(x);
+            if constexpr (given<shortcut> && same<typename Op::in, typename Op::acc>) {
+                if (way_ == way::shortcut)
+                    return {values};
+            }
             for (int i = 0; i < N; i++)
                 a.of.lane[i] = Op::prepare(values.lane[i], rank, args);
         }
@@ -160,8 +171,15 @@ public:
         for (size_t i = 0; i < sizeof a.of.lane / sizeof a.of.lane[0]; i++) {
             if constexpr (by_words<N>)
                 a.of.lane[i] = Op::words::combine(left.of.lane[i], right.of.lane[i]);
+            else if constexpr (given<shortcut>)
+                a.of.lane[i] = shortcut::combine(left.of.lane[i], right.of.lane[i]);
             else
                 a.of.lane[i] = Op::combine(left.of.lane[i], right.of.lane[i], &state_);
+        }
+        if constexpr (given<shortcut>) {
+            if (goes_in_full(a))
+                for (int i = 0; i < N; i++)
+                    a.of.lane[i] = combine_in_full(left.of.lane[i], right.of.lane[i], state_);
         }
         return a;
     }
@@ -172,6 +190,14 @@ public:
             for (uint32_t &word : a.of.lane)
                 word = Op::words::finish(word, &state_);
             return bit_cast<pack<Out, N>>(a.of);
+        } else if constexpr (given<shortcut> && same<typename Op::out, typename Op::acc>) {
+            if (goes_in_full(a))
+                for (auto &lane : a.of.lane)
+                    lane = finish_in_full(lane, n_, state_);
+            else
+                for (auto &lane : a.of.lane)
+                    lane = shortcut::finish(lane, n_);
+            return cast<Out>(a.of);
         } else {
             pack<typename Op::out, N> values;
             for (int i = 0; i < N; i++) {
@@ -183,9 +209,49 @@ public:
         }
     }
 
+    /* An op with a shortcut tests each node of a tree. A kernel that can read its leaves again does
+     * better to take the shortcut blindly, test the root, and go the long way only if that fails.
+     */
+    static constexpr bool has_shortcut = given<shortcut>;
+
+    template <class Functor>
+    REDOP_FN Functor going(way how, Functor op) {
+        op.way_ = how;
+        return op;
+    }
+
+    template <int N>
+    REDOP_FN bool shortcut_holds(const partial<N> &a) {
+        if constexpr (has_shortcut) {
+            typename Op::acc all = a.of.lane[0];
+            for (int i = 1; i < N; i++)
+                all = shortcut::combine(all, a.of.lane[i]);
+            return __builtin_expect(shortcut::holds(all), 1);
+        } else {
+            return true;
+        }
+    }
+
 private:
     int n_;
     typename Op::state state_;
+    way way_ = way::tested; /* always known to the compiler */
+
+    template <int N>
+    REDOP_INLINE bool goes_in_full(const partial<N> &a) const {
+        return way_ == way::in_full || (way_ == way::tested && !shortcut_holds(a));
+    }
+
+    /* These take one lane at a time, so that a call needs few of its caller's registers. */
+    template <class Acc>
+    static REDOP_OUT_OF_LINE Acc combine_in_full(Acc left, Acc right, typename Op::state state) {
+        return Op::combine(left, right, &state);
+    }
+
+    template <class Acc>
+    static REDOP_OUT_OF_LINE Acc finish_in_full(Acc a, int n, typename Op::state state) {
+        return one_nan(Op::finish(a, n, &state));
+    }
 };
 
 } // namespace redop::detail

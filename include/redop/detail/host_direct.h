@@ -3,7 +3,8 @@
 #ifndef REDOP_DETAIL_HOST_DIRECT_H
 #define REDOP_DETAIL_HOST_DIRECT_H
 
-#if defined(__x86_64__) && REDOP_ALL_SCALAR && (REDOP_IS(BF16) || REDOP_IS(F32) || REDOP_IS(F64))
+#if defined(__x86_64__) && REDOP_ALL_SCALAR && !defined(REDOP_HAS_HOST_SHORTCUT) &&                \
+    (REDOP_IS(BF16) || REDOP_IS(F32) || REDOP_IS(F64))
 
 /* bf16 goes two to a word, whose halves widen with no shuffle. */
 #if REDOP_IS(BF16)

@@ -71,7 +71,8 @@ using acc_t = ::redop::detail::absent;
 using out_t = ::redop::detail::absent;
 using args_t = ::redop::detail::absent;
 using state_t = ::redop::detail::absent;
-using packed = ::redop::detail::absent;
+using redop_packed = ::redop::detail::absent;
+using redop_shortcut = ::redop::detail::absent;
 REDOP_INLINE void prepare(::redop::detail::absent) {}
 REDOP_INLINE void combine(::redop::detail::absent) {}
 REDOP_INLINE void finish(::redop::detail::absent) {}

@@ -9,7 +9,8 @@ struct redop_parts {
     using out = out_t;
     using args = args_t;
     using state = state_t;
-    using words = packed;
+    using words = redop_packed;
+    using shortcut = redop_shortcut;
     using prepare_type = decltype(prepare);
     using combine_type = decltype(combine);
     using finish_type = decltype(finish);

@@ -42,6 +42,14 @@ typedef redop_data_t redop_state_t;
 typedef state_t redop_state_t;
 #endif
 
+/* A step that is not a plain function, such as a pointer, would be passed over. It clashes here. */
+#ifdef prepare
+typedef struct redop_must_be_a_function prepare;
+#endif
+#ifdef finish
+typedef struct redop_must_be_a_function finish;
+#endif
+
 _Static_assert(sizeof(redop_in_t) <= REDOP_LIMIT_ELEMENT &&
                    sizeof(redop_out_t) <= REDOP_LIMIT_ELEMENT,
                REDOP_RULE_ELEMENT);

@@ -1,6 +1,7 @@
-/* The body of argmin and argmax. An element is C's struct { value; int index; }, as in MPI_MINLOC,
- * with the padding spelt out so that results have it zeroed. Equal values (+0 and -0 too) go to the
- * lowest index, and NaN loses to any number. */
+/* The body of argmin, argmax and their _nan forms. An element is C's struct { value; int index; },
+ * as in MPI_MINLOC, with the padding spelt out so that results have it zeroed. Equal values (+0 and
+ * -0 too, and two NaNs) go to the lowest index. REDOP_NAN_WINS says how NaN fares against a number.
+ */
 typedef struct {
     stored_t value;
 #if REDOP_BITS < 32
@@ -26,8 +27,15 @@ REDOP_FN acc_t combine(acc_t a, acc_t b) {
     bool a_wins = REDOP_BEATS(a.value, b.value);
     bool b_wins = REDOP_BEATS(b.value, a.value);
 #if REDOP_IS_FLOAT
-    a_wins |= (b.value != b.value) & (a.value == a.value);
-    b_wins |= (a.value != a.value) & (b.value == b.value);
+    bool only_a_is_nan = (a.value != a.value) & (b.value == b.value);
+    bool only_b_is_nan = (b.value != b.value) & (a.value == a.value);
+#if REDOP_NAN_WINS
+    a_wins |= only_a_is_nan;
+    b_wins |= only_b_is_nan;
+#else
+    a_wins |= only_b_is_nan;
+    b_wins |= only_a_is_nan;
+#endif
 #endif
     return b_wins || (!a_wins && b.index < a.index) ? b : a;
 }
@@ -41,3 +49,4 @@ REDOP_FN in_t finish(acc_t a) {
 }
 
 #undef REDOP_BEATS
+#undef REDOP_NAN_WINS

@@ -1,6 +1,7 @@
 /* Merges partial attention outputs, each with the natural log-sum-exp of its scores. A state whose
- * lse is -inf is empty: its output is never read. For another width, make an op file that defines
- * REDOP_ATTENTION_WIDTH and includes this one. */
+ * lse is infinite is empty, and its output is never read: attention kernels write either sign for a
+ * row with no keys. For another width, make an op file that defines REDOP_ATTENTION_WIDTH and
+ * includes this one. */
 #include <redop/ops/softmax.h>
 
 #ifndef REDOP_ATTENTION_WIDTH
@@ -18,11 +19,12 @@ typedef struct {
 } acc_t;
 
 REDOP_FN acc_t prepare(in_t x) {
-    bool empty = x.lse == -(T)redop_f32_from_bits(0x7f800000U);
+    T infinity = redop_f32_from_bits(0x7f800000U);
+    bool empty = redop_abs(x.lse) == infinity;
     acc_t a;
     for (int i = 0; i < REDOP_ATTENTION_WIDTH; i++)
         a.output[i] = empty ? 0 : redop_widen(x.output[i]);
-    a.peak = x.lse;
+    a.peak = empty ? -infinity : x.lse;
     a.total = 1;
     return a;
 }
@@ -44,7 +46,11 @@ REDOP_FN in_t finish(acc_t a) {
     memset(&y, 0, sizeof y);
     for (int i = 0; i < REDOP_ATTENTION_WIDTH; i++)
         y.output[i] = redop_narrow(a.output[i] / a.total);
+#ifdef REDOP_BASE_2
+    T lse = a.peak + redop_log2(a.total);
+#else
     T lse = a.peak + redop_log(a.total);
+#endif
     y.lse = redop_canonical(lse);
     return y;
 }

@@ -36,7 +36,7 @@ REDOP_FN T finish(acc_t sum, int n, const state_t *by) {
 #undef REDOP_DIVIDER
 #undef REDOP_DIVIDE
 
-#else
+#elif REDOP_IS_NARROW
 
 REDOP_FN T combine(T a, T b) { return redop_add(a, b); }
 
@@ -44,13 +44,70 @@ REDOP_FN T combine(T a, T b) { return redop_add(a, b); }
 /* bf16 has f32's range, so its sum could overflow. This scaling is exact, subnormals included. */
 REDOP_FN T prepare(T x) { return redop_mul(x, 0x1p-16F); }
 REDOP_FN T finish(T sum, int n) { return sum / ((T)n * 0x1p-16F); }
-#elif REDOP_IS_COMPLEX
-REDOP_FN T finish(T sum, int n) {
-    T mean = {sum.re / (float)n, sum.im / (float)n};
+#else
+REDOP_FN T finish(T sum, int n) { return sum / (T)n; }
+#endif
+
+#else
+
+#include <redop/ops/wide_sum.h>
+
+typedef int state_t;
+
+REDOP_FN state_t setup(int n, const char *no_args) {
+    (void)no_args;
+    return redop_wide_dropped_bits(n);
+}
+
+/* The one NaN is the only one that redop_wide_add does not take for a number. */
+REDOP_FN T prepare(T x) { return redop_narrow(x); }
+
+#if REDOP_IS_COMPLEX
+REDOP_FN T combine(T a, T b, const state_t *dropped) {
+    T sum = {redop_wide_add(a.re, b.re, *dropped), redop_wide_add(a.im, b.im, *dropped)};
+    return sum;
+}
+
+REDOP_FN T finish(T sum, int n, const state_t *dropped) {
+    T mean = {redop_wide_mean(sum.re, n, *dropped), redop_wide_mean(sum.im, n, *dropped)};
     return mean;
 }
 #else
-REDOP_FN T finish(T sum, int n) { return sum / (T)n; }
+REDOP_FN T combine(T a, T b, const state_t *dropped) { return redop_wide_add(a, b, *dropped); }
+REDOP_FN T finish(T sum, int n, const state_t *dropped) {
+    return redop_wide_mean(sum, n, *dropped);
+}
+#endif
+
+/* A plain sum that ends finite never overflowed. plugin/host/mean.c is the CPU's shortcut. */
+#ifndef __cplusplus
+#define REDOP_HAS_HOST_SHORTCUT
+#elif REDOP_SM
+struct redop_shortcut {
+    /* The IEEE quotient of a finite sum, with no subroutine. The remainder of an estimate is exact,
+     * and corrects it far more finely than a quotient by so small an integer comes to a tie. Only
+     * an even n can give a tie itself, and only in a subnormal. The signs are placed so as to keep
+     * a -0. */
+    REDOP_FN redop_wide_t divide(redop_wide_t sum, int n) {
+        const redop_wide_t divisor = (redop_wide_t)n, reciprocal = 1 / divisor;
+        const redop_wide_t estimate = sum * reciprocal;
+        const redop_wide_t small = sizeof sum == 4 ? 0x1p-125 : 0x1p-1021;
+        if ((n & (n - 1)) == 0)
+            return estimate;
+        if (n % 2 == 0 && redop_abs(estimate) < small && sum != 0)
+            return sum / divisor;
+        return ::fma(-::fma(estimate, divisor, -sum), reciprocal, estimate);
+    }
+
+    REDOP_FN T combine(T a, T b) { return redop_add(a, b); }
+#if REDOP_IS_COMPLEX
+    REDOP_FN bool holds(T sum) { return redop_wide_is_finite(sum.re + sum.im); }
+    REDOP_FN T finish(T sum, int n) { return {divide(sum.re, n), divide(sum.im, n)}; }
+#else
+    REDOP_FN bool holds(T sum) { return redop_wide_is_finite(sum); }
+    REDOP_FN T finish(T sum, int n) { return divide(sum, n); }
+#endif
+};
 #endif
 
 #endif

@@ -20,7 +20,7 @@ REDOP_FN T combine(T a, T b) {
 }
 
 #if REDOP_SM >= 800 && (REDOP_IS(F16) || REDOP_IS(BF16))
-struct packed : redop::detail::packed_base {
+struct redop_packed : redop::detail::packed_base {
     REDOP_FN uint32_t combine(uint32_t a, uint32_t b) {
         /* clang-format off */
         asm(

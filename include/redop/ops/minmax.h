@@ -23,7 +23,7 @@ REDOP_FN T finish(acc_t a, int n, const redop_mask_t *mask) {
 }
 
 #if REDOP_SM && REDOP_BITS <= 16
-struct packed {
+struct redop_packed {
     REDOP_FN uint32_t prepare(uint32_t word, const redop_mask_t *mask) {
         return word ^ (REDOP_MASK(mask) * (REDOP_BITS == 8 ? 0x01010101U : 0x00010001U));
     }

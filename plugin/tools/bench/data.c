@@ -157,7 +157,7 @@ static redop_status_t expect(subject_t *subject, const options_t *options) {
     redop_status_t status = redop_fold_host(op, (const void *const *)subject->inputs,
                                             subject->sources, subject->expected, PERIOD);
     bool transcendental = subject->from_file || strcmp(subject->name, "logsumexp") == 0 ||
-                          strcmp(subject->name, "attention_merge") == 0;
+                          strstr(subject->name, "attention_merge");
     if (status == REDOP_OK && machine.on_gpu && transcendental)
         status = expect_gpu_fold(subject, op);
     redop_destroy(op);
