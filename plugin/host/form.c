@@ -30,7 +30,7 @@ typedef struct {
     REDOP_OP_C_FLAGS, "-std=gnu11", "-fgnu89-inline", "-nostdinc", "-fno-builtin",                 \
         "-DREDOP_NO_LIBC", "-fPIC", "-shared", "-fvisibility=hidden",                              \
         "-Werror=implicit-function-declaration", "-Werror=return-type",                            \
-        "-Werror=incompatible-pointer-types", "-Wl,-z,defs"
+        "-Werror=incompatible-pointer-types", "-Wno-parentheses", "-Wl,-z,defs"
 static const char *const flags[] = {FLAGS};
 
 /* The standard names of the library's functions, as <redop/detail/op_names.h> describes. */

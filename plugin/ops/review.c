@@ -214,11 +214,16 @@ static void review_macros(review_t *review) {
     }
 }
 
-static void review_types(review_t *review) {
-    for (const item_t *item = review->items; item < review->items + review->count; item++)
+static void review_words(review_t *review) {
+    for (const item_t *item = review->items; item < review->items + review->count; item++) {
         if ((spells(item->token, "long") && spells(item[1].token, "double")) ||
             (spells(item->token, "double") && spells(item[1].token, "long")))
             refuse(review, item, "the GPU has no long double; write double");
+        if (spells(item->token, "@") && !item->conditional && !item->in_directive)
+            refuse(review, item,
+                   "the code has an @ or a character beyond ASCII, such as a typeset minus sign; "
+                   "those can be only in comments");
+    }
 }
 
 /* In C the library's names are macros. In C++ an inner namespace hides them. */
@@ -245,7 +250,7 @@ redop_status_t text_review(char **refusal, FILE *preamble, char *text, const cha
         read_items(&review, text, open);
         review_macros(&review);
         review_functions(&review);
-        review_types(&review);
+        review_words(&review);
         write_preamble(&review, preamble);
     }
     free(review.items);

@@ -120,6 +120,8 @@ TEST(Source, WhatBreaksTheContractIsRefusedByName) {
         {"T combine(T a, T b) { return sqrtl(a) + b; }", "sqrtl"},
         {"T combine(T a, T b) { return rand() + b; }", "rand"},
         {"T combine(T a, T b) { long double c = a; return c + b; }", "no long double"},
+        {"T combine(T a, T b) { return a − b; }",
+         ":1: the code has an @ or a character beyond ASCII"},
         {"#include <complex.h>\n" + sum, "cannot include \"complex.h\""},
         {"#include \"/no/such.h\"\n" + sum, "No such file"},
         {"#define H \"own.h\"\n#include H\n" + sum, "cannot include"},
@@ -174,7 +176,7 @@ TEST(Source, SpareHelpersAndNamesFromTheLibraryAreTaken) {
 #include <redop/ops/prod.h>
 #undef combine
 typedef struct { T min, exp; unsigned low : 3; } packed;
-static const T bounds[] = {-INFINITY, M_PI_2, FLT_TRUE_MIN}, y1_of_none = 0;
+static const T bounds[] = {-FLT_MAX, M_PI_2, FLT_TRUE_MIN}, y1_of_none = 0;
 static T spare(T x) { return x; }
 static T keep_finite(T x) { return isfinite(x) ? x : 0; }
 bool is_big(T x) { return x > 9; }

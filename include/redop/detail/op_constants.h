@@ -5,9 +5,12 @@
 
 #include <redop/detail/base.h>
 
-#ifdef __cplusplus
+#if __CUDACC_VER_MAJOR__ >= 13 /* these can initialise a static table */
 #define INFINITY __builtin_bit_cast(float, 0x7f800000)
 #define NAN __builtin_bit_cast(float, 0x7fffffff)
+#elif defined(__cplusplus)
+#define INFINITY __int_as_float(0x7f800000)
+#define NAN __int_as_float(0x7fffffff)
 #else
 #define INFINITY __builtin_inff()
 #define NAN __builtin_nanf("0x3fffff")

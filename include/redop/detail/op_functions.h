@@ -10,12 +10,11 @@
 #define REDOP_EACH_SYSTEM_UNARY(X)                                                                 \
     X(fabs, ONE) X(sqrt, ONE) X(logb, ONE)                                                         \
     X(ceil, ONE) X(floor, ONE) X(trunc, ONE) X(round, ONE) X(rint, ONE) X(nearbyint, ONE)          \
-    X(exp, ONE) X(exp2, ONE) X(exp10, ONE) X(expm1, ONE) X(cbrt, ONE)                              \
+    X(exp, ONE) X(exp2, ONE) X(expm1, ONE) X(cbrt, ONE)                                            \
     X(log, ONE) X(log2, ONE) X(log10, ONE) X(log1p, ONE)                                           \
     X(sin, ONE) X(cos, ONE) X(tan, ONE) X(asin, ONE) X(acos, ONE) X(atan, ONE)                     \
     X(sinh, ONE) X(cosh, ONE) X(tanh, ONE) X(asinh, ONE) X(acosh, ONE) X(atanh, ONE)               \
-    X(erf, ONE) X(erfc, ONE) X(tgamma, ONE) X(lgamma, ONE)                                         \
-    X(j1, ONE) X(y0, ONE) X(y1, ONE)
+    X(erf, ONE) X(erfc, ONE) X(tgamma, ONE) X(lgamma, ONE)
 
 /* So do these, and it fixes every bit of the first line. */
 #define REDOP_EACH_SYSTEM_BINARY(X)                                                                \
@@ -26,7 +25,8 @@
     REDOP_EACH_SYSTEM_UNARY(X) REDOP_EACH_SYSTEM_BINARY(X)                                         \
     X(fmin, TWO) X(fmax, TWO) X(copysign, TWO) X(fma, THREE) X(rsqrt, ONE) X(normcdf, ONE)         \
     X(ldexp, ONE) X(scalbn, ONE) X(scalbln, ONE) X(frexp, ONE) X(ilogb, ONE)                       \
-    X(modf, POINTED_AT) X(remquo, TWO) X(j0, ONE) X(jn, SECOND) X(yn, SECOND)                      \
+    X(modf, POINTED_AT) X(remquo, TWO) X(exp10, ONE)                                               \
+    X(j0, ONE) X(j1, ONE) X(jn, SECOND) X(y0, ONE) X(y1, ONE) X(yn, SECOND)                        \
     X(lrint, ONE) X(llrint, ONE) X(lround, ONE) X(llround, ONE)                                    \
     X(isnan, ONE) X(isinf, ONE) X(isfinite, ONE) X(isnormal, ONE) X(signbit, ONE)                  \
     X(fpclassify, ONE) X(isunordered, TWO) X(islessgreater, TWO)                                   \

@@ -9,12 +9,14 @@
 
 #define REDOP_R float
 #define REDOP_SUFFIX f
+#define REDOP_SUFFIX_TEXT "f"
 #define REDOP_WIDTH_NAME f32
 #define REDOP_LEAST_NORMAL FLT_MIN
 #include <redop/detail/op_math.h>
 
 #define REDOP_R double
 #define REDOP_SUFFIX
+#define REDOP_SUFFIX_TEXT ""
 #define REDOP_WIDTH_NAME f64
 #define REDOP_LEAST_NORMAL DBL_MIN
 #include <redop/detail/op_math.h>

@@ -7,8 +7,18 @@
 #define REDOP_ONE_NAN REDOP_OF_WIDTH(canonical)
 #ifdef __cplusplus
 #define REDOP_SYSTEM(name) REDOP_PASTE(name, REDOP_SUFFIX)
+#define REDOP_BEYOND_C REDOP_SYSTEM
 #else
 #define REDOP_SYSTEM(name) REDOP_PASTE(__builtin_##name, REDOP_SUFFIX)
+/* Clang has no built-in for the functions that the C standard lacks. */
+#define REDOP_BEYOND_C(name) REDOP_PASTE(redop_libm_##name, REDOP_SUFFIX)
+REDOP_R REDOP_BEYOND_C(exp10)(REDOP_R) __asm__("exp10" REDOP_SUFFIX_TEXT);
+REDOP_R REDOP_BEYOND_C(j0)(REDOP_R) __asm__("j0" REDOP_SUFFIX_TEXT);
+REDOP_R REDOP_BEYOND_C(j1)(REDOP_R) __asm__("j1" REDOP_SUFFIX_TEXT);
+REDOP_R REDOP_BEYOND_C(jn)(int, REDOP_R) __asm__("jn" REDOP_SUFFIX_TEXT);
+REDOP_R REDOP_BEYOND_C(y0)(REDOP_R) __asm__("y0" REDOP_SUFFIX_TEXT);
+REDOP_R REDOP_BEYOND_C(y1)(REDOP_R) __asm__("y1" REDOP_SUFFIX_TEXT);
+REDOP_R REDOP_BEYOND_C(yn)(int, REDOP_R) __asm__("yn" REDOP_SUFFIX_TEXT);
 #endif
 
 #define REDOP_DEFINE(name, choosers)                                                               \
@@ -70,23 +80,28 @@ REDOP_FN REDOP_R REDOP_OWN(rsqrt)(REDOP_R x) { return REDOP_ONE_NAN(1 / REDOP_SY
 
 REDOP_FN REDOP_R REDOP_OWN(normcdf)(REDOP_R x) { return REDOP_ONE_NAN(REDOP_OF_WIDTH(normcdf)(x)); }
 
+REDOP_FN REDOP_R REDOP_OWN(exp10)(REDOP_R x) { return REDOP_ONE_NAN(REDOP_BEYOND_C(exp10)(x)); }
+REDOP_FN REDOP_R REDOP_OWN(j1)(REDOP_R x) { return REDOP_ONE_NAN(REDOP_BEYOND_C(j1)(x)); }
+REDOP_FN REDOP_R REDOP_OWN(y0)(REDOP_R x) { return REDOP_ONE_NAN(REDOP_BEYOND_C(y0)(x)); }
+REDOP_FN REDOP_R REDOP_OWN(y1)(REDOP_R x) { return REDOP_ONE_NAN(REDOP_BEYOND_C(y1)(x)); }
+
 /* CUDA's Bessel functions are off at zero, and give NaN where the result is too small or too large.
  */
 REDOP_FN REDOP_R REDOP_OWN(j0)(REDOP_R x) {
-    return x == 0 ? 1 : REDOP_ONE_NAN(REDOP_SYSTEM(j0)(x));
+    return x == 0 ? 1 : REDOP_ONE_NAN(REDOP_BEYOND_C(j0)(x));
 }
 
 REDOP_FN REDOP_R REDOP_OWN(jn)(int order, REDOP_R x) {
     if (order <= 0 || x != x)
         return order == 0 ? REDOP_OWN(j0)(x) : REDOP_ONE_NAN(NAN);
-    REDOP_R y = REDOP_SYSTEM(jn)(order, x);
+    REDOP_R y = REDOP_BEYOND_C(jn)(order, x);
     return y != y || y == 0 ? REDOP_OWN(copysign)(0, order % 2 ? x : 1) : y;
 }
 
 REDOP_FN REDOP_R REDOP_OWN(yn)(int order, REDOP_R x) {
     if (order < 0 || !(x >= 0))
         return REDOP_ONE_NAN(NAN);
-    REDOP_R y = REDOP_SYSTEM(yn)(order, x);
+    REDOP_R y = REDOP_BEYOND_C(yn)(order, x);
     return REDOP_OWN(isinf)(x) ? 0 : REDOP_OWN(isfinite)(y) ? y : -INFINITY;
 }
 
@@ -137,7 +152,9 @@ REDOP_FN long long REDOP_OWN(llround)(REDOP_R x) { return REDOP_OWN(lround)(x); 
 #undef REDOP_OF_WIDTH
 #undef REDOP_ONE_NAN
 #undef REDOP_SYSTEM
+#undef REDOP_BEYOND_C
 #undef REDOP_R
 #undef REDOP_SUFFIX
+#undef REDOP_SUFFIX_TEXT
 #undef REDOP_WIDTH_NAME
 #undef REDOP_LEAST_NORMAL
