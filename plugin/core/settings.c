@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <pthread.h>
 #include <search.h>
+#include <unistd.h>
 
 #include "core/error.h"
 #include "core/hash.h"
@@ -152,14 +153,37 @@ static bool is_text(const setting_t *setting) {
     return setting->kind == SETTING_TEXT || setting->kind == SETTING_PATHS;
 }
 
+static settings_t defaults;
+
+static void *field_of(settings_t *settings, const setting_t *setting) {
+    return (char *)settings + setting->offset;
+}
+
+static void read_defaults(void) {
+    for (const setting_t *setting = table; setting < table + COUNT_OF(table); setting++)
+        if (!is_text(setting))
+            parse(setting, setting->fallback, field_of(&defaults, setting));
+}
+
+static redop_status_t read_one(settings_t *settings, const setting_t *setting) {
+    const char *text = text_of(setting);
+    if (is_text(setting))
+        *(const char **)field_of(settings, setting) = text;
+    return text && !is_text(setting) ? parse(setting, text, field_of(settings, setting)) : REDOP_OK;
+}
+
+/* In one pass over the environment, which is long under mpirun: every new communicator reads it. */
 redop_status_t settings_read(settings_t *settings) {
-    for (const setting_t *setting = table; setting < table + COUNT_OF(table); setting++) {
-        const char *text = text_of(setting);
-        void *field = (char *)settings + setting->offset;
-        if (is_text(setting))
-            *(const char **)field = text;
-        else
-            TRY(parse(setting, text ? text : setting->fallback, field));
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_defaults);
+    *settings = defaults;
+    for (char **entry = environ; entry && *entry; entry++) {
+        if (**entry != 'R' || strncmp(*entry, "REDOP_", strlen("REDOP_")) != 0)
+            continue;
+        size_t length = strcspn(*entry, "=");
+        for (const setting_t *setting = table; setting < table + COUNT_OF(table); setting++)
+            if (strncmp(setting->name, *entry, length) == 0 && !setting->name[length])
+                TRY(read_one(settings, setting));
     }
     return REDOP_OK;
 }

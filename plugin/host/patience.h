@@ -1,21 +1,23 @@
-/* How a CPU rank waits: a short spin, then giving up its core, since ranks may outnumber cores. */
+/* How a CPU rank waits. It never sleeps, since MPI needs it to serve other ranks at once. It gives
+ * up its core now and then, or all the time where ranks outnumber cores. */
 #ifndef REDOP_HOST_PATIENCE_H
 #define REDOP_HOST_PATIENCE_H
 
-#include <sched.h>
-
-#include "core/util.h"
+#include <stdbool.h>
 
 typedef struct {
     double timeout_seconds; /* 0: none */
-    double since;
-    unsigned spins;
+    double last, waited, yielded_at;
+    unsigned spins, turns;
 } patience_t;
 
-/* False once spinning has gone on for some microseconds. */
+/* Whether another rank has lately run on this one's core. */
+bool patience_is_crowded(void);
+
+/* False once spinning has gone on for about a microsecond, or at once if the core is crowded. */
 static inline bool patience_spin(patience_t *patience) {
-    const unsigned most_spins = 256;
-    if (patience->spins == most_spins)
+    const unsigned most_spins = 48;
+    if (patience->spins == most_spins || (patience->spins == 0 && patience_is_crowded()))
         return false;
     patience->spins++;
 #ifdef __x86_64__
@@ -24,16 +26,10 @@ static inline bool patience_spin(patience_t *patience) {
     return true;
 }
 
-/* False once the timeout has passed. */
-static inline bool patience_yield(patience_t *patience) {
-    const double long_wait_seconds = 0.05;
-    double now = seconds_now();
-    patience->since = patience->since ? patience->since : now;
-    if (now - patience->since < long_wait_seconds)
-        sched_yield();
-    else
-        sleep_microseconds(50);
-    return !patience->timeout_seconds || now - patience->since < patience->timeout_seconds;
-}
+/* False once the timeout has passed. Time for which the process was stopped does not count. */
+bool patience_yield(patience_t *patience);
+
+/* Says that another rank runs on this one's core. */
+void patience_note_crowding(void);
 
 #endif

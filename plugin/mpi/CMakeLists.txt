@@ -1,5 +1,6 @@
 target_sources(redop_support PRIVATE ../core/spelling.c)
-target_sources(redop PRIVATE device.c host_comm.c link.c messages.c setup.c shared.c)
+target_sources(redop PRIVATE ../host/arena.c ../host/filler.c ../host/patience.c
+    device.c host_comm.c letters.c link.c messages.c outbox.c scratch.c setup.c shared.c steps.c)
 
 if(MPI_C_FOUND)
     add_library(redop-bridge MODULE bridge.c)

@@ -3,10 +3,16 @@
 
 #include <mpi.h>
 #include <stdlib.h>
+#include <string.h>
+
+#include "mpi/faults.h"
 
 struct link {
-    MPI_Comm comm;
-    int posted;
+    MPI_Comm members;                     /* for collectives */
+    MPI_Comm comm;                        /* for messages */
+    const redop_mpi_address_t *addresses; /* NULL where `comm` has the same ranks */
+    bool borrows, owns_comm, tolerates_faults;
+    int rank, ranks, posted;
     bool gathering;
     MPI_Request *requests;
     int capacity;
@@ -20,41 +26,90 @@ static const char *explain(int result) {
     return PMPI_Error_string(result, text, &length) == MPI_SUCCESS ? text : "unknown MPI error";
 }
 
-static bool mpi_is_running(void) {
+/* Communicators from a session need no MPI_Init, and MPI cannot be asked about sessions. */
+static bool may_be_used(MPI_Comm comm) {
     int started = 0, finished = 0;
     PMPI_Initialized(&started);
     PMPI_Finalized(&finished);
+#ifdef MPI_SESSION_NULL
+    if (!started && comm != MPI_COMM_WORLD && comm != MPI_COMM_SELF)
+        return true;
+#endif
+    (void)comm;
     return started && !finished;
 }
 
-static const char *open_link(link_t **link, const void *mpi_comm, int *rank, int *ranks) {
-    MPI_Comm parent = *(const MPI_Comm *)mpi_comm, own;
-    int inter = 0;
-    if (!mpi_is_running())
-        return "MPI is not running; call MPI_Init first";
-    if (parent == MPI_COMM_NULL)
-        return "the MPI_Comm is MPI_COMM_NULL";
-    if (PMPI_Comm_test_inter(parent, &inter) != MPI_SUCCESS || inter)
-        return "the MPI_Comm is not an intracommunicator";
-    PMPI_Comm_rank(parent, rank);
-    PMPI_Comm_size(parent, ranks);
-    /* A dup would run the callbacks of the program's attributes. */
-    int result = PMPI_Comm_split(parent, 0, *rank, &own);
-    if (result != MPI_SUCCESS)
-        return explain(result);
-    if (!(*link = calloc(1, sizeof **link))) {
-        PMPI_Comm_free(&own);
+/* The two families of MPI differ in every handle. The call that tells them apart takes none. */
+static const char *other_mpi(void) {
+    char *version = calloc(1, 16384); /* more than either's MPI_MAX_LIBRARY_VERSION_STRING */
+    int length;
+    if (!version)
         return "out of host memory";
-    }
-    (*link)->comm = own;
-    return explain(PMPI_Comm_set_errhandler(own, MPI_ERRORS_RETURN));
+    PMPI_Get_library_version(version, &length);
+    bool is_open_mpi = strstr(version, "Open MPI") != NULL;
+    free(version);
+#ifdef OPEN_MPI
+    return is_open_mpi ? NULL : "redop was built for Open MPI, and this program uses another MPI";
+#else
+    return is_open_mpi ? "redop was built for MPICH, and this program uses Open MPI" : NULL;
+#endif
+}
+
+/* A dup would run the callbacks of the program's attributes. */
+static const char *make_own_comm(link_t *link) {
+    int result = PMPI_Comm_split(link->members, 0, link->rank, &link->comm);
+    link->owns_comm = result == MPI_SUCCESS;
+    return explain(link->owns_comm ? PMPI_Comm_set_errhandler(link->comm, MPI_ERRORS_RETURN)
+                                   : result);
+}
+
+static const char *open_link(link_t **made, const void *mpi_comm, const void *channel, int *rank,
+                             int *ranks) {
+    const char *problem = channel ? NULL : other_mpi();
+    if (problem)
+        return problem;
+    MPI_Comm members = *(const MPI_Comm *)mpi_comm;
+    int inter = 0;
+    if (members == MPI_COMM_NULL)
+        return "the MPI_Comm is MPI_COMM_NULL";
+    if (!channel && !may_be_used(members))
+        return "MPI is not running; call MPI_Init first";
+    if (PMPI_Comm_test_inter(members, &inter) != MPI_SUCCESS || inter)
+        return "the MPI_Comm is not an intracommunicator";
+    PMPI_Comm_rank(members, rank);
+    PMPI_Comm_size(members, ranks);
+    link_t *link = *made = malloc(sizeof *link);
+    if (!link)
+        return "out of host memory";
+    *link = (link_t){.members = members,
+                     .comm = channel ? *(const MPI_Comm *)channel : MPI_COMM_NULL,
+                     .borrows = channel != NULL,
+                     .tolerates_faults = faults_are_tolerated(),
+                     .rank = *rank,
+                     .ranks = *ranks};
+    if (!channel && !(problem = make_own_comm(link)))
+        link->members = link->comm;
+    return problem;
+}
+
+static const char *connect_link(link_t *link, const redop_mpi_address_t *addresses) {
+    for (int r = 0; r < link->ranks; r++)
+        if (addresses[r].tag == 0)
+            return make_own_comm(link);
+    link->addresses = addresses;
+    return NULL;
 }
 
 static void close_link(link_t *link) {
-    if (mpi_is_running() && !link->gathering)
+    if (link->owns_comm && !link->gathering && may_be_used(link->comm))
         PMPI_Comm_free(&link->comm);
     free(link->requests);
     free(link);
+}
+
+/* No message has the tag 0. */
+static redop_mpi_address_t address_of(const link_t *link, int rank) {
+    return link->addresses ? link->addresses[rank] : (redop_mpi_address_t){rank, 1};
 }
 
 static bool make_room(link_t *link) {
@@ -75,18 +130,24 @@ static const char *count_request(link_t *link, int result) {
 static const char *send_bytes(link_t *link, const void *from, size_t bytes, int peer) {
     if (!make_room(link))
         return "out of host memory";
-    return count_request(link, PMPI_Isend(from, (int)bytes, MPI_BYTE, peer, 0, link->comm,
+    return count_request(link, PMPI_Isend(from, (int)bytes, MPI_BYTE, address_of(link, peer).rank,
+                                          address_of(link, peer).tag, link->comm,
                                           &link->requests[link->posted]));
 }
 
 static const char *receive_bytes(link_t *link, void *to, size_t bytes, int peer) {
     if (!make_room(link))
         return "out of host memory";
-    return count_request(link, PMPI_Irecv(to, (int)bytes, MPI_BYTE, peer, 0, link->comm,
+    return count_request(link, PMPI_Irecv(to, (int)bytes, MPI_BYTE, address_of(link, peer).rank,
+                                          address_of(link, link->rank).tag, link->comm,
                                           &link->requests[link->posted]));
 }
 
 static const char *all_gather(link_t *link, void *all, size_t bytes) {
+    /* In Open MPI, a non-blocking one could be taken for a step of the program's MPI_Comm_idup. */
+    if (link->borrows)
+        return explain(
+            PMPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, all, (int)bytes, MPI_BYTE, link->members));
     if (!make_room(link))
         return "out of host memory";
     link->gathering = true;
@@ -94,15 +155,20 @@ static const char *all_gather(link_t *link, void *all, size_t bytes) {
                                                link->comm, &link->requests[link->posted]));
 }
 
+static const char *known_fault(const link_t *link) {
+    return link->tolerates_faults ? explain(fault_on(link->members)) : NULL;
+}
+
 static const char *test(link_t *link, bool *done) {
     int all = 0;
-    int result = PMPI_Testall(link->posted, link->requests, &all, MPI_STATUSES_IGNORE);
+    MPI_Status *volatile ignored = MPI_STATUSES_IGNORE; /* GCC takes MPICH's for an empty array */
+    int result = PMPI_Testall(link->posted, link->requests, &all, ignored);
     *done = all;
     if (all) {
         link->posted = 0;
         link->gathering = false;
     }
-    return explain(result);
+    return all || result != MPI_SUCCESS ? explain(result) : known_fault(link);
 }
 
 /* MPI lets no collective be cancelled or freed. */
@@ -116,10 +182,13 @@ static void abandon(link_t *link) {
     link->posted = 0;
 }
 
-static void progress(link_t *link) {
+/* A probe that finds a message does not drive MPI, so this looks for one that never comes. */
+static const char *progress(link_t *link) {
     int found;
-    PMPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, link->comm, &found, MPI_STATUS_IGNORE);
+    PMPI_Iprobe(address_of(link, link->rank).rank, 0, link->comm, &found, MPI_STATUS_IGNORE);
+    return known_fault(link);
 }
 
-__attribute__((visibility("default"))) const bridge_t redop_bridge = {
-    open_link, close_link, send_bytes, receive_bytes, all_gather, test, abandon, progress};
+__attribute__((visibility("default")))
+const bridge_t redop_bridge = {open_link,  connect_link, close_link, send_bytes, receive_bytes,
+                               all_gather, test,         abandon,    progress};

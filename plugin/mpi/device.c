@@ -5,6 +5,7 @@
 
 #include "coll/group.h"
 #include "core/log.h"
+#include "core/util.h"
 #include "host/patience.h"
 #include "mpi/copy.h"
 #include "mpi/host_comm.h"
@@ -76,7 +77,8 @@ static redop_status_t await_stream(host_comm_t *comm, redop_stream_t stream) {
     patience_t patience = {.timeout_seconds = comm->base.timeout_seconds};
     int result;
     while ((result = cu.StreamQuery(stream)) == GPU_NOT_READY) {
-        comm->bridge->progress(comm->link);
+        if (comm->bridge->progress(comm->link))
+            host_fail(comm, failure_of_rank(FAILED_IN_TRANSPORT, (uint32_t)comm->base.rank));
         if (!patience_spin(&patience) && !patience_yield(&patience))
             host_fail(comm, failure_of_rank(FAILED_TIMEOUT, (uint32_t)comm->base.rank));
     }
@@ -146,7 +148,7 @@ static redop_status_t run_through_host(host_comm_t *comm, call_t *call) {
 }
 
 redop_status_t device_run(host_comm_t *comm, call_t *call) {
-    int ordinal = home_device(comm, call);
+    int ordinal = call_is_eager(comm, call) ? -1 : home_device(comm, call);
     if (ordinal >= 0) {
         unsigned heard;
         TRY(host_run(comm, call, BUFFERS_ON_DEVICE, &heard));

@@ -3,6 +3,7 @@
 
 #include <redop/interpose.h>
 
+#include "core/trace.h"
 #include "core/util.h"
 #include "host/form.h"
 #include "ops/create.h"
@@ -10,7 +11,7 @@
 static uint32_t failure_of(redop_comm_t base) {
     host_comm_t *comm = host_comm(base);
     uint32_t failure = atomic_load_explicit(&comm->failure, memory_order_relaxed);
-    if (!failure && comm->node.base)
+    if (!failure && comm->node.regions)
         failure = atomic_load_explicit(node_failure(&comm->node), memory_order_relaxed);
     return failure;
 }
@@ -18,7 +19,7 @@ static uint32_t failure_of(redop_comm_t base) {
 static void fail(redop_comm_t base, uint32_t failure) {
     host_comm_t *comm = host_comm(base);
     unsigned none = 0;
-    if (comm->node.base)
+    if (comm->node.regions)
         node_fail(&comm->node, failure);
     else
         atomic_compare_exchange_strong(&comm->failure, &none, failure);
@@ -32,6 +33,20 @@ redop_status_t host_fail(host_comm_t *comm, uint32_t failure) {
     return comm_explain(failure_of(&comm->base));
 }
 
+bool call_is_eager(const host_comm_t *comm, const call_t *call) {
+    const shape_t *shape = &call->shape;
+    if (!comm->eager || shape->collective != REDUCE || op_travelling_size(&call->op))
+        return false;
+    const size_t tiny = 1024, most_for_one_core = 256 << 10; /* in a node the root folds all */
+    size_t bytes = shape->count * shape->in_size;
+    return (comm->trusts_op || (call->op.named->traits & OP_BUILT_IN)) && bytes <= PARCEL_BYTES &&
+           shape->count * call->op.variant->layout.acc_size <= LETTER_BYTES &&
+           (bytes <= tiny || !comm->node.regions ||
+            bytes * (size_t)shape->ranks <= most_for_one_core);
+}
+
+void redop_comm_trust_op(redop_comm_t comm, int trusted) { host_comm(comm)->trusts_op = trusted; }
+
 greeting_t greeting_make(const call_t *call, unsigned buffers) {
     uint32_t digest = digest_of_args(call->op.bytes, (uint32_t)call_compared_args_size(call));
     greeting_t greeting = {.buffers = buffers & 7, .shared_args = digest & 0x1fffffff};
@@ -39,24 +54,34 @@ greeting_t greeting_make(const call_t *call, unsigned buffers) {
     return greeting;
 }
 
-/* Every rank sees the same greetings and has written nothing, so the communicator stays usable. */
-redop_status_t greeting_check(const greeting_t *greeting, int rank, const greeting_t *of_rank_0,
-                              unsigned *heard) {
-    *heard |= greeting->buffers;
-    if (greeting->buffers == BUFFERS_FAILED)
-        return FAIL(REDOP_TRANSPORT,
-                    "rank %d could not compile the op, or bring its buffers to the host; its own "
-                    "error says why",
-                    rank);
+static uint32_t objection_to(const greeting_t *greeting, uint32_t rank, const greeting_t *of_first,
+                             uint32_t first) {
+    if (greeting->buffers == BUFFERS_FAILED || of_first->buffers == BUFFERS_FAILED)
+        return failure_of_rank(FAILED_LOCALLY, of_first->buffers == BUFFERS_FAILED ? first : rank);
     for (uint32_t word = 0; word < SIGNATURE_WORDS; word++)
-        if (greeting->signature[word] != of_rank_0->signature[word])
-            return comm_explain(failure_word(FAILED_MISMATCH, 0, (uint32_t)rank, word));
-    /* Arguments on a device are compared once they are on the host, or by the GPU's communicator.
-     */
-    if ((greeting->buffers | of_rank_0->buffers) == BUFFERS_READY &&
-        greeting->shared_args != of_rank_0->shared_args)
-        return comm_explain(failure_word(FAILED_MISMATCH, 0, (uint32_t)rank, SIGN_SHARED_ARGS));
-    return REDOP_OK;
+        if (greeting->signature[word] != of_first->signature[word])
+            return failure_word(FAILED_MISMATCH, first, rank, word);
+    /* Arguments on a device are compared once on the host, or by the GPU's communicator. */
+    if ((greeting->buffers | of_first->buffers) == BUFFERS_READY &&
+        greeting->shared_args != of_first->shared_args)
+        return failure_word(FAILED_MISMATCH, first, rank, SIGN_SHARED_ARGS);
+    return 0;
+}
+
+void greeting_compare(uint32_t *objection, const greeting_t *greeting, int rank,
+                      const greeting_t *of_first, int first, unsigned *heard) {
+    *heard |= greeting->buffers;
+    if (!*objection)
+        *objection = objection_to(greeting, (uint32_t)rank, of_first, (uint32_t)first);
+}
+
+redop_status_t greeting_explain(uint32_t objection) {
+    if (failure_kind(objection) == FAILED_LOCALLY)
+        return FAIL(REDOP_TRANSPORT,
+                    "rank %u could not compile the op, or bring its buffers to the host; its own "
+                    "error says why",
+                    failure_reporter(objection));
+    return objection ? comm_explain(objection) : REDOP_OK;
 }
 
 redop_status_t host_decline(host_comm_t *comm, call_t *call, redop_status_t status) {
@@ -80,7 +105,8 @@ redop_status_t redop_comm_decline(redop_comm_t comm) {
 
 redop_status_t host_run_ready(host_comm_t *comm, call_t *call) {
     unsigned heard;
-    redop_status_t status = host_form_load(call->op.variant);
+    redop_status_t status =
+        call->op.variant->host_form ? REDOP_OK : host_form_load(call->op.variant);
     if (status != REDOP_OK)
         return host_decline(comm, call, status);
     status = host_run(comm, call, BUFFERS_READY, &heard);
@@ -104,21 +130,57 @@ static redop_status_t advance(call_t *call, bool *done) {
                                                       : host_run_ready(comm, call);
 }
 
+/* The general way costs as much again as a whole small call. */
+int redop_comm_try_small(redop_comm_t base, redop_t op, const void *send, void *recv, size_t count,
+                         int root, redop_status_t *status) {
+    host_comm_t *comm = host_comm(base);
+    size_t size = op_in_size(op), bytes = count * size;
+    bool receives = root < 0 || root == base->rank;
+    /* The first call of a path takes the general way, which logs it. */
+    if (count - 1 >= PARCEL_BYTES || root >= base->ranks || !send || op->device ||
+        size != op_out_size(op) ||
+        (receives && (!recv || (send != recv && ranges_overlap(send, bytes, recv, bytes)))) ||
+        !(base->paths_taken >> VIA_SHM_ONE_SHOT & 1) || failure_of(base))
+        return false;
+    call_t call; /* field by field, since its arguments are long */
+    call.comm = base;
+    call.shape = (shape_t){.collective = root < 0 ? ALLREDUCE : REDUCE,
+                           .ranks = base->ranks,
+                           .root = root < 0 ? 0 : root,
+                           .count = count,
+                           .in_size = size,
+                           .out_size = size};
+    call.send = send;
+    call.recv = recv;
+    call.path = VIA_NONE;
+    memcpy(&call.op, op, offsetof(op_t, bytes));
+    if (op_args_size(op))
+        memcpy(call.op.bytes, op->bytes, op_args_size(op));
+    if (device_involved(&call))
+        return false;
+    TRACE(root < 0 ? "redop_allreduce" : "redop_reduce");
+    *status = host_run_ready(comm, &call);
+    base->last_path = call.path;
+    if (comm->counts) /* an atomic add would wait for the stores to shared memory */
+        stats_count(call.path);
+    return true;
+}
+
 static void destroy(redop_comm_t base) {
     host_comm_t *comm = host_comm(base);
     device_disconnect(comm);
-    node_detach(&comm->node);
+    node_detach(&comm->node, true);
     if (comm->link)
         comm->bridge->close(comm->link);
     free((void *)comm->sources);
     free(comm->args);
+    free(comm->addresses);
     if (comm->abandoned) { /* kept within reach, so that a leak checker has nothing to say */
         static _Atomic(host_comm_t *) abandoned;
         comm->earlier_abandoned = atomic_exchange(&abandoned, comm);
         return;
     }
     free(comm->records);
-    free(comm->network.scratch);
     free(comm);
 }
 

@@ -5,6 +5,7 @@
 
 #include "coll/comm.h"
 #include "coll/verdict.h"
+#include "host/filler.h"
 #include "host/fold.h"
 #include "host/node.h"
 #include "mpi/bridge.h"
@@ -16,21 +17,43 @@ enum {
     BUFFERS_FAILED = 4,    /* it cannot take part in this call */
 };
 
+/* The most data that travels with a greeting by message. */
+enum { LETTER_BYTES = 16384 };
+
+/* The eager reduce whose note or parcel is in a place of the outbox, until its root has read that.
+ */
+typedef struct {
+    uint64_t number;
+    int root;
+} lease_t;
+
 typedef struct host_comm {
     struct redop_comm base;
     const bridge_t *bridge;
     link_t *link;
     atomic_uint failure;
-    bool abandoned; /* MPI may yet write to `records` and `scratch` */
+    bool abandoned; /* MPI may yet write to `records`, `overflow` and the scratch */
     struct host_comm *earlier_abandoned;
 
     verdict_t *records; /* one for each rank; messages.c gathers into them too */
     uint32_t agreements;
+    redop_mpi_address_t *addresses;
     const void **sources;
     char *args; /* each rank's, for the current call */
 
+    bool eager;     /* in a small reduce only the root waits */
+    bool counts;    /* REDOP_STATS */
+    bool trusts_op; /* redop_comm_trust_op */
+    lease_t notes[OUTBOX_NOTES], parcels[OUTBOX_PARCELS];
+    lease_t passed; /* a root, and how far it was last seen to have come */
+    lease_t
+        stuck; /* a root that made no room in good time, and the reduce that it had yet to finish */
+    size_t ready_notes;  /* those in a row that this rank, as the root, did not wait for */
+    greeting_t overflow; /* on its way by message */
+
     node_t node;
-    network_t network;
+    filler_t filler;
+    network_t network; /* its scratch is there only during a call */
 
     struct ncclComm *nccl;
     redop_comm_t gpu;
@@ -56,20 +79,50 @@ redop_status_t link_agree(host_comm_t *comm, redop_status_t so_far, const void *
 
 greeting_t greeting_make(const call_t *call, unsigned buffers);
 
-/* Checks a rank's greeting against another's, and adds its BUFFERS_* to `heard`. */
-redop_status_t greeting_check(const greeting_t *greeting, int rank, const greeting_t *of_rank_0,
-                              unsigned *heard);
+/* Compares a rank's greeting with the `first` rank's, and adds its BUFFERS_* to `heard`. Sets
+ * `objection`, unless that is set already, if the call cannot go on. */
+void greeting_compare(uint32_t *objection, const greeting_t *greeting, int rank,
+                      const greeting_t *of_first, int first, unsigned *heard);
+/* The error for an objection, if any. Nothing has been written, and the communicator stays usable.
+ */
+redop_status_t greeting_explain(uint32_t objection);
+
+static inline path_t path_by_message(const exchange_t *exchange) {
+    return exchange->by_nodes              ? VIA_MPI_NODES
+           : exchange->plan.shares_results ? VIA_MPI_TWO_SHOT
+                                           : VIA_MPI_ONE_SHOT;
+}
+
+/* Whether the ranks other than the root leave this call without waiting. It then has only one
+ * greeting, and all buffers must be on the host. */
+bool call_is_eager(const host_comm_t *comm, const call_t *call);
 
 /* Each greets the other ranks, saying `buffers`, and leaves the union of what all said in `heard`.
  * If that is BUFFERS_READY it carries out the call; otherwise it has written nothing. */
 redop_status_t shared_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard);
+redop_status_t outbox_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard);
 redop_status_t messages_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard);
 
 static inline redop_status_t host_run(host_comm_t *comm, call_t *call, unsigned buffers,
                                       unsigned *heard) {
-    return comm->node.base ? shared_run(comm, call, buffers, heard)
-                           : messages_run(comm, call, buffers, heard);
+    return (!comm->node.regions         ? messages_run
+            : call_is_eager(comm, call) ? outbox_run
+                                        : shared_run)(comm, call, buffers, heard);
 }
+
+/* The greeting of messages_run, which also carries out a small call and then sets `done`. */
+redop_status_t letters_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard,
+                           bool *done);
+
+/* Scratch belongs to the process, so that it does not grow with the number of communicators. These
+ * set and clear comm->network.scratch. What MPI may yet write to is never reused. */
+redop_status_t scratch_borrow(host_comm_t *comm);
+void scratch_return(host_comm_t *comm);
+
+/* What a network has for calls of any size. */
+size_t scratch_bytes_for(int ranks, const settings_t *settings);
+/* node_identity, which reads a file, without doing so each time. */
+uint64_t own_node(const settings_t *settings);
 
 /* The gathered arguments if they differ by rank, else the op's own. */
 static inline source_args_t host_call_args(const host_comm_t *comm, const call_t *call) {

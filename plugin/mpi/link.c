@@ -1,5 +1,4 @@
 /* Waiting for MPI, and agreeing through it. */
-#include "host/patience.h"
 #include "mpi/host_comm.h"
 
 redop_status_t link_status(host_comm_t *comm, const char *problem) {
@@ -18,8 +17,6 @@ redop_status_t link_await(host_comm_t *comm) {
         TRY(link_status(comm, comm->bridge->test(comm->link, &done)));
         if (done)
             return REDOP_OK;
-        if (patience_spin(&patience))
-            continue;
         if (!patience_yield(&patience) || atomic_load(&comm->failure)) {
             comm->bridge->abandon(comm->link);
             comm->abandoned = true;

@@ -30,21 +30,11 @@ static redop_status_t gather_records(host_comm_t *comm, const void *mine, size_t
     return link_await(comm);
 }
 
-/* Before any data, whose sizes would not match if the calls differed. */
-static redop_status_t greet(host_comm_t *comm, const call_t *call, unsigned buffers,
-                            unsigned *heard) {
-    greeting_t own = greeting_make(call, buffers);
-    TRY(gather_records(comm, &own, sizeof own));
-    const greeting_t *greetings = (const greeting_t *)comm->records;
-    *heard = 0;
-    for (int r = 0; r < comm->base.ranks; r++)
-        TRY(greeting_check(&greetings[r], r, &greetings[0], heard));
-    return REDOP_OK;
-}
-
-redop_status_t messages_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard) {
-    TRY(greet(comm, call, buffers, heard));
-    if (*heard != BUFFERS_READY || call->shape.count == 0)
+static redop_status_t run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard) {
+    bool done = false;
+    /* Before any other message, whose size would not match if the calls differed. */
+    TRY(letters_run(comm, call, buffers, heard, &done));
+    if (done || *heard != BUFFERS_READY || call->shape.count == 0)
         return REDOP_OK;
     size_t args_size = op_travelling_size(&call->op);
     if (args_size) {
@@ -54,13 +44,21 @@ redop_status_t messages_run(host_comm_t *comm, call_t *call, unsigned buffers, u
 
     exchange_t exchange = call_exchange(call, &carrier, &comm->network);
     TRY(exchange_plan(&exchange));
-    call->path = exchange.by_nodes              ? VIA_MPI_NODES
-                 : exchange.plan.shares_results ? VIA_MPI_TWO_SHOT
-                                                : VIA_MPI_ONE_SHOT;
+    call->path = path_by_message(&exchange);
     for (size_t step = 0; step < exchange.steps; step++) {
         TRY(exchange_post(&exchange, step));
         TRY(link_await(comm));
         TRY(exchange_finish(&exchange, step));
     }
     return REDOP_OK;
+}
+
+redop_status_t messages_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard) {
+    if (scratch_borrow(comm) != REDOP_OK) {
+        host_fail(comm, failure_of_rank(FAILED_LOCALLY, (uint32_t)comm->base.rank));
+        return FAIL_NO_MEMORY();
+    }
+    redop_status_t status = run(comm, call, buffers, heard);
+    scratch_return(comm);
+    return status;
 }

@@ -7,37 +7,46 @@ static size_t data_offset(const call_t *call) {
     return round_up(op_travelling_size(&call->op), 16);
 }
 
-/* The first meeting of a call, which carries the greetings and the arguments. */
-static redop_status_t meet_and_greet(host_comm_t *comm, const call_t *call, unsigned buffers,
-                                     unsigned *heard) {
+/* The first meeting of a call, which carries the greetings, the arguments and `data_bytes` of
+ * input. */
+static redop_status_t meet_and_greet(host_comm_t *comm, const call_t *call, size_t data_bytes,
+                                     unsigned buffers, unsigned *heard) {
     node_t *node = &comm->node;
     size_t args_size = op_travelling_size(&call->op);
     mailbox_t *own = node_mailbox(node, node->rank, NEXT);
     greeting_t greeting = greeting_make(call, buffers);
-    memcpy(own->payload, call->op.bytes, args_size);
+    /* Ranks that have made different numbers of eager reduces are not in the same call. */
+    greeting.signature[SIGN_COLLECTIVE] |= (uint32_t)node->reduces << 8;
+    /* All at once, since between two stores a waiting rank may take the line away again. */
+    if (args_size)
+        memcpy(own->payload, call->op.bytes, args_size);
+    if (data_bytes)
+        memcpy(own->payload + data_offset(call), call->send, data_bytes);
     own->greeting = greeting;
-    TRY(comm_explain(node_meet(node)));
+    uint32_t failure = node_meet(node, args_size + data_bytes);
+    if (failure)
+        return comm_explain(failure);
 
     /* Our own line has just been taken by the readers, so it is not read back. */
     const greeting_t *first = node->rank == 0 ? &greeting : &node_mailbox(node, 0, LAST)->greeting;
+    uint32_t objection = 0;
     *heard = 0;
     for (int r = 0; r < node->ranks; r++) {
         const mailbox_t *mail = node_mailbox(node, r, LAST);
-        TRY(greeting_check(r == node->rank ? &greeting : &mail->greeting, r, first, heard));
+        greeting_compare(&objection, r == node->rank ? &greeting : &mail->greeting, r, first, 0,
+                         heard);
         if (args_size)
             memcpy(comm->args + (size_t)r * args_size, mail->payload, args_size);
     }
-    return REDOP_OK;
+    return greeting_explain(objection);
 }
 
 /* Everyone's whole input goes in its mailbox. */
 static redop_status_t one_shot(host_comm_t *comm, call_t *call, unsigned *heard) {
     node_t *node = &comm->node;
     call->path = node->ranks == 1 ? VIA_LOCAL : VIA_SHM_ONE_SHOT;
-    if (node->ranks > 1)
-        memcpy(node_mailbox(node, node->rank, NEXT)->payload + data_offset(call), call->send,
-               call_input_bytes(call));
-    TRY(meet_and_greet(comm, call, BUFFERS_READY, heard));
+    TRY(meet_and_greet(comm, call, node->ranks > 1 ? call_input_bytes(call) : 0, BUFFERS_READY,
+                       heard));
     range_t output = shape_output(&call->shape, node->rank);
     if (*heard != BUFFERS_READY || output.count == 0)
         return REDOP_OK;
@@ -81,7 +90,8 @@ static void fold_piece(host_comm_t *comm, const call_t *call, const plan_t *plan
 }
 
 /* Takes the results of two rounds ago out of this rank's slots, and puts in this round's input. */
-static void refill_slots(const node_t *node, const call_t *call, const plan_t *plan, size_t round) {
+static void refill_slots(host_comm_t *comm, const call_t *call, const plan_t *plan, size_t round) {
+    const node_t *node = &comm->node;
     const size_t in_size = call->shape.in_size, out_size = call->shape.out_size;
     for (int k = 1; k < node->ranks; k++) {
         int owner = (node->rank + k) % node->ranks;
@@ -91,7 +101,9 @@ static void refill_slots(const node_t *node, const call_t *call, const plan_t *p
         if (result)
             memcpy(result, slot, done.count * out_size);
         range_t due = round < plan->rounds ? plan_piece(plan, round, owner) : (range_t){0, 0};
-        if (due.count)
+        if (due.count && !plan->shares_results) /* no result comes back to bring the line home */
+            fill(&comm->filler, slot, call->send + due.first * in_size, due.count * in_size);
+        else if (due.count)
             memcpy(slot, call->send + due.first * in_size, due.count * in_size);
     }
 }
@@ -101,22 +113,22 @@ static redop_status_t two_shot(host_comm_t *comm, call_t *call, unsigned *heard)
     node_t *node = &comm->node;
     plan_t plan = plan_make(&call->shape, false, node->slot_bytes);
     call->path = VIA_SHM_TWO_SHOT;
-    refill_slots(node, call, &plan, 0);
-    TRY(meet_and_greet(comm, call, BUFFERS_READY, heard));
+    refill_slots(comm, call, &plan, 0);
+    TRY(meet_and_greet(comm, call, 0, BUFFERS_READY, heard));
     for (size_t step = 1; *heard == BUFFERS_READY; step++) {
         if (step <= plan.rounds)
             fold_piece(comm, call, &plan, step - 1);
-        refill_slots(node, call, &plan, step);
+        refill_slots(comm, call, &plan, step);
         if (step == plan.rounds + plan.shares_results)
             break;
-        TRY(comm_explain(node_meet(node)));
+        TRY(comm_explain(node_meet(node, 0)));
     }
     return REDOP_OK;
 }
 
 redop_status_t shared_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard) {
     if (buffers != BUFFERS_READY || call->shape.count == 0)
-        return meet_and_greet(comm, call, buffers, heard);
+        return meet_and_greet(comm, call, 0, buffers, heard);
     bool small = comm->base.ranks == 1 || plan_is_small(&call->shape, SHARED_ONE_SHOT_BYTES);
     return small ? one_shot(comm, call, heard) : two_shot(comm, call, heard);
 }

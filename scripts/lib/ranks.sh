@@ -5,7 +5,15 @@
 keep_mpi_local() {
     export OMPI_MCA_btl=self,vader OMPI_MCA_pml=ob1 OMPI_MCA_oob_tcp_if_include=lo
     export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    export UCX_TLS=self,sm # for MPICH
     export NCCL_SOCKET_IFNAME=lo NCCL_IB_DISABLE=1
+}
+
+# start_ranks MPIRUN RANKS ARGUMENT...: on this machine, on whichever cores it has.
+start_ranks() {
+    local options=(--oversubscribe --bind-to none)
+    [[ $("$1" --version 2>&1) != *HYDRA* ]] || options=(-launcher fork -hosts 127.0.0.1 -iface lo)
+    "$1" -n "$2" "${options[@]}" "${@:3}"
 }
 
 # share_gpu RANKS: lets that many NCCL ranks use one GPU (NCCL 2.30 and later). Their blocks wait for

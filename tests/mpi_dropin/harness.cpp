@@ -1,6 +1,7 @@
 #include "mpi_dropin/harness.h"
 
 #include <dlfcn.h>
+#include <redop/interpose.h>
 
 #include <map>
 #include <mutex>
@@ -22,24 +23,15 @@ Function *next(Function *, const char *name) {
 // The drop-in's own calls come through these on their way.
 extern "C" {
 
-redop_status_t redop_comm_create_mpi_at(redop_comm_t *comm, const void *mpi_comm, unsigned flags) {
-    redop_status_t status = next(redop_comm_create_mpi_at, __func__)(comm, mpi_comm, flags);
+redop_status_t redop_comm_borrow_mpi(redop_comm_t *comm, const void *mpi_comm, const void *channel,
+                                     redop_mpi_address_t address) {
+    redop_status_t status = next(redop_comm_borrow_mpi, __func__)(comm, mpi_comm, channel, address);
     std::lock_guard<std::mutex> hold(made_lock);
     made[*static_cast<const MPI_Comm *>(mpi_comm)] = *comm;
     return status;
 }
 
-int PMPI_Allreduce(const void *send, void *recv, int count, MPI_Datatype type, MPI_Op op,
-                   MPI_Comm comm) {
-    passed_on++;
-    return next(PMPI_Allreduce, __func__)(send, recv, count, type, op, comm);
-}
-
-int PMPI_Iallreduce(const void *send, void *recv, int count, MPI_Datatype type, MPI_Op op,
-                    MPI_Comm comm, MPI_Request *request) {
-    passed_on++;
-    return next(PMPI_Iallreduce, __func__)(send, recv, count, type, op, comm, request);
-}
+void redop_count_forwarded() { passed_on++; }
 }
 
 namespace harness {
@@ -145,7 +137,9 @@ Bytes check_one(MPI_Comm comm, Call call, const Case &test, const std::vector<By
     size_t first = scatters ? std::accumulate(shares.begin(), shares.begin() + rank, 0) : 0;
     size_t result_bytes = (scatters ? shares[rank] : test.count) * oracle::out_size(test.op);
 
-    Bytes before = call == LOCAL ? sources[1] : in_place ? sources[rank] : Bytes(result_bytes);
+    Bytes before = call == LOCAL ? sources[1]
+                   : in_place    ? sources[rank]
+                                 : Bytes(result_bytes, guard);
     if (!scatters)
         before.resize(result_bytes);
     before.insert(before.end(), guard_bytes, guard);
@@ -162,6 +156,16 @@ Bytes check_one(MPI_Comm comm, Call call, const Case &test, const std::vector<By
     EXPECT_TRUE(send.read() == sources[rank]) << "the input was changed";
     EXPECT_TRUE(Bytes(got.end() - guard_bytes, got.end()) == Bytes(guard_bytes, guard));
     got.resize(receives ? result_bytes : 0);
+    // The padding of MPI's own pairs must be as it was. The oracle's is zero.
+    int size;
+    MPI_Type_size(test.type, &size);
+    for (size_t at = 0, whole = oracle::in_size(test.op);
+         size < static_cast<int>(whole) && at < got.size(); at++) {
+        if (size == 6 ? at % 8 / 2 == 1 : at % 16 >= 12) {
+            EXPECT_EQ(got[at], before[at]);
+            got[at] = 0;
+        }
+    }
     EXPECT_TRUE(oracle::matches(test.op, sources, got, first));
     return got;
 }
@@ -250,7 +254,7 @@ void check_foreign_op(MPI_Comm comm, const Memory &memory) {
     EXPECT_EQ(MPI_Allreduce(send.data(), all.data(), 2, type, op, comm), MPI_SUCCESS);
     EXPECT_EQ(MPI_Scan(send.data(), scanned.data(), 2, type, op, comm), MPI_SUCCESS);
     MPI_Wait(&request, MPI_STATUS_IGNORE);
-    EXPECT_EQ(forwarded(), before + 2);
+    EXPECT_EQ(forwarded(), before + 3);
     EXPECT_EQ(all.read(), ints(-2, ranks * (ranks + 1) / 2));
     EXPECT_EQ(later.read(), ints(-3, ranks * (ranks + 1) / 2));
     EXPECT_EQ(scanned.read(), ints(-4, (rank + 1) * (rank + 2) / 2));

@@ -68,7 +68,7 @@ Bytes check(MPI_Comm comm, const std::vector<Call> &calls, const Case &test);
 // The path of the latest blocking collective that redop ran on `comm`.
 std::string last_path(MPI_Comm comm);
 
-// How many PMPI_Allreduce and PMPI_Iallreduce calls this thread has made.
+// How many of this thread's calls have gone to MPI.
 int forwarded();
 
 // Whether a call returned this error class, and this thread's message holds `words`.

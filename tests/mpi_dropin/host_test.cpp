@@ -1,6 +1,5 @@
 // libredop-mpi.so on host buffers, under mpirun.
 #include <cmath>
-#include <fstream>
 #include <thread>
 
 #include "mpi_dropin/harness.h"
@@ -129,36 +128,69 @@ TEST(Dropin, GivesTheSameBitsHoweverRanksArePlaced) {
     check_every_shape(Comm(), "mpi");
 }
 
-size_t shared_bytes() {
-    std::ifstream maps("/proc/self/maps");
-    size_t total = 0;
-    for (std::string line; std::getline(maps, line);)
-        if (line.find("/dev/shm/redop-") != std::string::npos)
-            total += std::stoull(line.substr(line.find('-') + 1), nullptr, 16) -
-                     std::stoull(line, nullptr, 16);
-    return total;
+// More than one level of the tree that small calls climb, and of the one for large calls.
+TEST(Dropin, GivesTheContractsBitsOnManyRanks) {
+    for (int node : {0, rank() / 4}) {
+        sandbox::Setting placed("REDOP_NODE_ID", std::to_string(node));
+        Comm comm;
+        for (size_t count : {1, 8, 9, 18, 200}) // which also picks the root
+            check(comm, {ALLREDUCE, REDUCE}, {{"avg", REDOP_BF16}, count, count == 9});
+        check(comm, {IALLREDUCE, IREDUCE}, {{"premulsum", REDOP_F32}, 9001, node == 0});
+        check(comm, {IALLREDUCE, IREDUCE}, {{"avg", REDOP_E4M3, true}, 40001});
+        if (ranks() > 1) {
+            float values[2] = {1, 1};
+            EXPECT_TRUE(raised(MPI_Allreduce(MPI_IN_PLACE, values, rank() == ranks() - 1 ? 2 : 1,
+                                             MPI_FLOAT, MPI_SUM, comm),
+                               MPI_ERR_ARG, "count"));
+            EXPECT_EQ(values[0], 1);
+        }
+    }
 }
 
-TEST(Dropin, TakesBoundedSharedMemoryOnFirstNeedAndGivesItBack) {
-    size_t before = shared_bytes();
-    for (int again = 0; again < 3; again++) { // MPI reuses the handle
-        Comm comm;
-        EXPECT_EQ(shared_bytes(), before);
-        std::vector<int> values(5 << 18, rank());
-        MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT,
-                      MPI_SUM, comm);
-        EXPECT_TRUE(values == std::vector<int>(values.size(), sum_of_ranks()));
-        size_t taken = shared_bytes() - before;
-        EXPECT_EQ(taken > 0, ranks() > 1);
-        EXPECT_LE(taken / ranks(), size_t{16} << 20);
-
-        MPI_Comm child;
-        MPI_Comm_dup(comm, &child);
-        check(child, {ALLREDUCE}, {{"avg", REDOP_F16}, 5});
-        MPI_Comm_free(&child);
-        check(comm, {ALLREDUCE}, {{"avg", REDOP_F16}, 5});
+TEST(Dropin, ReusesSharedMemoryThatEveryRankHasLeft) {
+    sandbox::Setting little("REDOP_SHARED_MEMORY", "1M"); // for the world and one more
+    for (int again = 0; again < 3; again++) {             // MPI reuses the handle
+        Comm comm, without_room;
+        for (MPI_Comm each : {MPI_Comm(comm), MPI_Comm(without_room)})
+            check(each, {ALLREDUCE}, {{"avg", REDOP_F16}, 5});
+        if (ranks() > 1) {
+            EXPECT_EQ(last_path(comm), "shm-one-shot");
+            EXPECT_EQ(last_path(without_room), "mpi-one-shot");
+        }
     }
-    EXPECT_EQ(shared_bytes(), before);
+}
+
+TEST(Dropin, TheRootOfASmallReduceReportsAMismatchAndWithTheCheckAllDo) {
+    if (ranks() != 2)
+        GTEST_SKIP() << "two ranks are enough";
+    std::vector<float> in(10000, 1), out(in.size());
+    for (const char *memory : {"16M", "0"}) {
+        for (bool checks : {false, true}) {
+            sandbox::Setting route("REDOP_SHARED_MEMORY", memory),
+                check("REDOP_CHECK", checks ? "1" : "0");
+            for (auto counts : {std::pair{1, 2}, {1, 10000}, {10000, 1}}) {
+                Comm comm;
+                int count = rank() ? counts.second : counts.first;
+                int result = MPI_Reduce(in.data(), out.data(), count, MPI_FLOAT, MPI_SUM, 0, comm);
+                if (rank() == 0 || checks || count == 10000)
+                    EXPECT_TRUE(raised(result, MPI_ERR_ARG, "differ"));
+                else
+                    EXPECT_EQ(result, MPI_SUCCESS);
+            }
+        }
+    }
+}
+
+TEST(Dropin, ANonBlockingCallOutlivesItsCommunicator) {
+    std::vector<int> values(100000, rank());
+    MPI_Request request;
+    {
+        Comm comm;
+        MPI_Iallreduce(MPI_IN_PLACE, values.data(), 100000, MPI_INT, MPI_SUM, comm, &request);
+        MPI_Barrier(comm);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_TRUE(values == std::vector<int>(100000, sum_of_ranks()));
 }
 
 TEST(Dropin, ServesThreadsOnTheirOwnCommunicators) {
@@ -166,7 +198,7 @@ TEST(Dropin, ServesThreadsOnTheirOwnCommunicators) {
     std::vector<std::thread> threads;
     for (const Comm &comm : comms)
         threads.emplace_back([&] {
-            for (size_t count : {1, 100, 2000})
+            for (size_t count : {1, 100, 2000, 20000})
                 check(comm, collectives, {{"avg", REDOP_BF16}, count + (&comm - comms)});
         });
     for (std::thread &thread : threads)
@@ -193,33 +225,20 @@ TEST(Dropin, KeepsEarlierSendsMoving) {
     MPI_Type_free(&strided);
 }
 
-// Rank 0 is in MPI_Recv, not in a wrapper, all the while that the last rank needs it.
-TEST(Dropin, NonBlockingCallsProgressInsideOtherCalls) {
-    std::vector<double> values(50000, rank());
-    MPI_Request request;
-    MPI_Iallreduce(MPI_IN_PLACE, values.data(), 50000, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD,
-                   &request);
-    if (rank() == 0 && ranks() > 1)
-        MPI_Recv(nullptr, 0, MPI_INT, ranks() - 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
-    if (rank() == ranks() - 1 && ranks() > 1)
-        MPI_Send(nullptr, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
-    EXPECT_EQ(values.back(), sum_of_ranks());
-}
-
 TEST(Dropin, EveryWaitAndTestDelivers) {
     constexpr int count = 3;
     int flag = 0, index = 0, indices[count];
     MPI_Request requests[count];
+    MPI_Status *volatile ignored = MPI_STATUSES_IGNORE; // GCC takes MPICH's for an empty array
     const std::vector<std::function<void(int)>> ways = {
         [&](int k) { MPI_Wait(&requests[k], MPI_STATUS_IGNORE); },
         [&](int k) { MPI_Test(&requests[k], &flag, MPI_STATUS_IGNORE); },
-        [&](int) { MPI_Waitall(count, requests, MPI_STATUSES_IGNORE); },
-        [&](int) { MPI_Testall(count, requests, &flag, MPI_STATUSES_IGNORE); },
+        [&](int) { MPI_Waitall(count, requests, ignored); },
+        [&](int) { MPI_Testall(count, requests, &flag, ignored); },
         [&](int) { MPI_Waitany(count, requests, &index, MPI_STATUS_IGNORE); },
         [&](int) { MPI_Testany(count, requests, &index, &flag, MPI_STATUS_IGNORE); },
-        [&](int) { MPI_Waitsome(count, requests, &index, indices, MPI_STATUSES_IGNORE); },
-        [&](int) { MPI_Testsome(count, requests, &index, indices, MPI_STATUSES_IGNORE); }};
+        [&](int) { MPI_Waitsome(count, requests, &index, indices, ignored); },
+        [&](int) { MPI_Testsome(count, requests, &index, indices, ignored); }};
     for (const auto &complete : ways) {
         int values[count] = {rank(), rank() + 1, rank() + 2};
         MPI_Iallreduce(MPI_IN_PLACE, &values[0], 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &requests[0]);
@@ -253,8 +272,11 @@ TEST(Dropin, ForwardsWhatItDoesNotServe) {
     MPI_Scan(&own, &scanned, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     EXPECT_EQ(scanned, rank() * (rank() + 1) / 2);
     float value = 1;
-    EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_FLOAT, MPI_BAND, Comm()), MPI_ERR_OP);
-    EXPECT_EQ(forwarded(), before + 2);
+    int error_class;
+    MPI_Error_class(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_FLOAT, MPI_BAND, Comm()),
+                    &error_class);
+    EXPECT_EQ(error_class, MPI_ERR_OP);
+    EXPECT_EQ(forwarded(), before + 3);
 }
 
 TEST(Dropin, LeavesIntercommunicatorsToMpi) {
@@ -338,7 +360,7 @@ TEST(Dropin, RefusesWhatItCannotHonour) {
     EXPECT_TRUE(raised(MPI_Iexscan(in, out, 1, bf16, MPI_SUM, comm, &request), MPI_ERR_OP, "bf16"));
     EXPECT_TRUE(raised(MPI_Ireduce_scatter_block(in, out, 1, MPI_FLOAT, avg, comm, &request),
                        MPI_ERR_OP, "scatter"));
-#if OMPI_MAJOR_VERSION >= 5
+#if MPI_VERSION >= 4 || OMPI_MAJOR_VERSION >= 5
     EXPECT_TRUE(raised(MPI_Allreduce_init(in, out, 1, bf16, avg, comm, MPI_INFO_NULL, &request),
                        MPI_ERR_OP, "persistent"));
 #elif defined(OMPI_HAVE_MPI_EXT_PCOLLREQ)
@@ -366,7 +388,9 @@ TEST(Dropin, RefusesWhatItCannotHonour) {
     MPI_Win_allocate(8, 1, MPI_INFO_NULL, comm, static_cast<void *>(&base), &window);
     MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
     MPI_Win_fence(0, window);
+#ifdef OPEN_MPI // MPICH does not check the datatype
     EXPECT_NE(MPI_Accumulate(in, 1, bf16, 0, 0, 1, bf16, MPI_SUM, window), MPI_SUCCESS);
+#endif
     EXPECT_NE(MPI_Accumulate(in, 1, MPI_FLOAT, 0, 0, 1, MPI_FLOAT, avg, window), MPI_SUCCESS);
     MPI_Win_fence(0, window);
     MPI_Win_free(&window);

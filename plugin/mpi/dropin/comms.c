@@ -1,74 +1,173 @@
-/* An MPI_Comm's redop communicator is an attribute of it: a duplicate starts without one, a reused
- * handle cannot find an old one, and it goes when its owner is freed. */
-#include <pthread.h>
+/* The state is an attribute of the MPI_Comm: a duplicate starts without it, a reused handle cannot
+ * find an old one's, and it goes when its owner is freed. */
+#include "mpi/dropin/comms.h"
 
-#include "core/library.h"
-#include "mpi/dropin/reduction.h"
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "mpi/dropin/channel.h"
+#include "mpi/dropin/job.h"
+#include "mpi/dropin/shortcut.h"
 
 typedef struct attachment {
     redop_comm_t comm;
-    struct attachment *next;
+    redop_mpi_address_t address;
+    bool spans_jobs;
+    LIST_ENTRY(attachment) all;
 } attachment_t;
 
+/* A communicator that this thread is freeing. The program's delete callbacks may still reduce on
+ * it, before ours has run or after, so its state stays until they are all done. */
+typedef struct freeing {
+    MPI_Comm comm;
+    attachment_t *attachment;
+    bool detached;
+    struct freeing *outer;
+} freeing_t;
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static attachment_t *attachments;
-static int key;
+static LIST_HEAD(, attachment) attachments;
+static atomic_int key = MPI_KEYVAL_INVALID;
+static atomic_bool has_merged;
+static _Thread_local freeing_t *freeing;
+
+static freeing_t *being_freed(MPI_Comm comm) {
+    freeing_t *found = freeing;
+    while (found && found->comm != comm)
+        found = found->outer;
+    return found;
+}
+
+bool comm_is_being_freed(void) { return freeing != NULL; }
+
+static void disconnect(attachment_t *attachment) {
+    shortcuts_forget();
+    redop_comm_destroy(attachment->comm);
+    channel_release(attachment->address);
+    attachment->comm = NULL;
+    attachment->address.tag = 0;
+}
+
+static void destroy(attachment_t *attachment) {
+    pthread_mutex_lock(&lock);
+    LIST_REMOVE(attachment, all);
+    pthread_mutex_unlock(&lock);
+    disconnect(attachment);
+    free(attachment);
+}
 
 static int detach(MPI_Comm comm, int keyval, void *value, void *extra) {
-    (void)comm, (void)keyval, (void)extra;
-    attachment_t *attachment = value, **link = &attachments;
-    pthread_mutex_lock(&lock);
-    while (*link != attachment)
-        link = &(*link)->next;
-    *link = attachment->next;
-    pthread_mutex_unlock(&lock);
-    redop_comm_destroy(attachment->comm);
-    free(attachment);
+    (void)keyval, (void)extra;
+    freeing_t *deferred = being_freed(comm);
+    shortcuts_forget(); /* before MPI can give the handle to another thread */
+    if (deferred && deferred->attachment == value)
+        deferred->detached = true;
+    else
+        destroy(value);
     return MPI_SUCCESS;
 }
 
-/* MPI_Finalize deletes MPI_COMM_SELF's attributes first, while MPI still works; it deletes the
- * others too late or never. Only one thread is left by then. */
-static int destroy_all(MPI_Comm comm, int keyval, void *value, void *extra) {
-    (void)comm, (void)keyval, (void)value, (void)extra;
-    for (attachment_t *attachment = attachments; attachment; attachment = attachment->next) {
-        redop_comm_destroy(attachment->comm);
-        attachment->comm = NULL;
-    }
-    return MPI_SUCCESS;
+static attachment_t *attached_to(MPI_Comm comm) {
+    attachment_t *attachment = NULL;
+    int found = 0;
+    if (key != MPI_KEYVAL_INVALID)
+        PMPI_Comm_get_attr(comm, key, (void *)&attachment, &found);
+    return found ? attachment : NULL;
 }
 
-static redop_status_t make_keys(void) {
-    int at_finalize;
-    TRY(mpi_status(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, detach, &key, NULL),
-                   "MPI_Comm_create_keyval"));
-    TRY(mpi_status(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, destroy_all, &at_finalize, NULL),
-                   "MPI_Comm_create_keyval"));
-    return mpi_status(PMPI_Comm_set_attr(MPI_COMM_SELF, at_finalize, NULL), "MPI_Comm_set_attr");
+static bool has_strangers(MPI_Comm comm) {
+    MPI_Group members, all, strangers;
+    int count = 1;
+    if (!has_merged || !world_is_running())
+        return false;
+    PMPI_Comm_group(comm, &members);
+    PMPI_Comm_group(MPI_COMM_WORLD, &all);
+    PMPI_Group_difference(members, all, &strangers);
+    PMPI_Group_size(strangers, &count);
+    PMPI_Group_free(&members);
+    PMPI_Group_free(&all);
+    if (count)
+        PMPI_Group_free(&strangers);
+    return count > 0;
 }
 
-static redop_status_t attach(attachment_t **made, MPI_Comm comm) {
-    attachment_t *attachment = *made = calloc(1, sizeof *attachment);
-    if (!attachment)
+static redop_status_t find_attachment(attachment_t **found, MPI_Comm comm) {
+    freeing_t *deferred = being_freed(comm);
+    if ((*found = deferred ? deferred->attachment : attached_to(comm)))
+        return REDOP_OK;
+    attachment_t *made = *found = calloc(1, sizeof *made);
+    if (!made)
         return FAIL_NO_MEMORY();
+    made->spans_jobs = has_strangers(comm);
     pthread_mutex_lock(&lock);
-    attachment->next = attachments;
-    attachments = attachment;
+    int keyval = key, result = MPI_SUCCESS;
+    if (keyval == MPI_KEYVAL_INVALID)
+        result = PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, detach, &keyval, NULL);
+    key = keyval;
+    LIST_INSERT_HEAD(&attachments, made, all);
     pthread_mutex_unlock(&lock);
-    return mpi_status(PMPI_Comm_set_attr(comm, key, attachment), "MPI_Comm_set_attr");
+    if (deferred) {
+        deferred->attachment = made;
+        deferred->detached = true;
+        return REDOP_OK;
+    }
+    return mpi_status(result == MPI_SUCCESS ? PMPI_Comm_set_attr(comm, keyval, made) : result,
+                      "MPI_Comm_set_attr");
 }
 
 redop_status_t comm_find(redop_comm_t *found, MPI_Comm comm) {
-    static load_once_t once = LOAD_ONCE_INIT;
-    TRY(load_once(&once, make_keys));
-    attachment_t *attachment = NULL;
-    int attached = 0;
-    TRY(mpi_status(PMPI_Comm_get_attr(comm, key, (void *)&attachment, &attached),
-                   "MPI_Comm_get_attr"));
-    if (!attached)
-        TRY(attach(&attachment, comm));
-    if (!attachment->comm)
-        TRY(redop_comm_create_mpi_at(&attachment->comm, &comm, REDOP_COMM_PATIENT));
+    attachment_t *attachment;
+    TRY(find_attachment(&attachment, comm));
+    if (!attachment->comm) {
+        MPI_Comm shared = channel();
+        bool may_use_channel =
+            comm == MPI_COMM_WORLD || !(attachment->spans_jobs || job_has_sessions());
+        if (may_use_channel && !attachment->address.tag)
+            attachment->address = channel_claim();
+        TRY(redop_comm_borrow_mpi(&attachment->comm, &comm, &shared, attachment->address));
+    }
     *found = attachment->comm;
     return REDOP_OK;
+}
+
+bool comm_spans_jobs(MPI_Comm comm) {
+    attachment_t *attachment;
+    if (!has_merged)
+        return false;
+    return find_attachment(&attachment, comm) == REDOP_OK ? attachment->spans_jobs
+                                                          : has_strangers(comm);
+}
+
+/* Only one thread is left by then. */
+void comms_disconnect_all(void) {
+    for (attachment_t *each = LIST_FIRST(&attachments); each; each = LIST_NEXT(each, all))
+        disconnect(each);
+}
+
+void comms_forget(void) {
+    shortcuts_forget();
+    key = MPI_KEYVAL_INVALID;
+}
+
+static int free_with(int (*free_comm)(MPI_Comm *), MPI_Comm *comm) {
+    if (!comm || *comm == MPI_COMM_NULL)
+        return free_comm(comm);
+    freeing_t own = {*comm, attached_to(*comm), false, freeing};
+    freeing = &own;
+    int result = free_comm(comm);
+    freeing = own.outer;
+    if (own.detached)
+        destroy(own.attachment);
+    return result;
+}
+
+int own_Comm_free(MPI_Comm *comm) { return free_with(real.Comm_free, comm); }
+
+int own_Comm_disconnect(MPI_Comm *comm) { return free_with(real.Comm_disconnect, comm); }
+
+/* Every intracommunicator that spans jobs stems from one of these, on each of its ranks. */
+int own_Intercomm_merge(MPI_Comm inter, int high, MPI_Comm *merged) {
+    has_merged = true;
+    return real.Intercomm_merge(inter, high, merged);
 }

@@ -3,9 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#ifdef OPEN_MPI
-#include <mpi-ext.h>
-#endif
+#include "mpi/dropin/job.h"
 
 #define BY_WIDTH(c_type, sign)                                                                     \
     (sizeof(c_type) == 1   ? REDOP_##sign##8                                                       \
@@ -13,12 +11,13 @@
      : sizeof(c_type) == 4 ? REDOP_##sign##32                                                      \
                            : REDOP_##sign##64)
 #define SCALAR(handle, type, group, c_type)                                                        \
-    { handle, type, GROUP_##group, sizeof(c_type), false }
+    { handle, type, GROUP_##group, sizeof(c_type), false, false }
 #define INTEGER(handle, sign, c_type) SCALAR(handle, BY_WIDTH(c_type, sign), INTEGER, c_type)
 #define PAIR(handle, type, c_type)                                                                 \
     {                                                                                              \
         handle, type, GROUP_PAIR,                                                                  \
-            2 * (sizeof(c_type) > sizeof(int) ? sizeof(c_type) : sizeof(int)), false               \
+            2 * (sizeof(c_type) > sizeof(int) ? sizeof(c_type) : sizeof(int)), false,              \
+            sizeof(c_type) != sizeof(int)                                                          \
     }
 
 /* redop_mpi_type gives a type's first row. */
@@ -64,6 +63,76 @@ static const element_t predefined[] = {
 #endif
 };
 
+/* Fortran's datatypes have the sizes that its compiler chose, so a group and a size name each. */
+static const struct {
+    MPI_Datatype handle;
+    unsigned group;
+} fortran[] = {
+    {MPI_DOUBLE_PRECISION, GROUP_FLOAT},
+    {MPI_REAL, GROUP_FLOAT},
+    {MPI_INTEGER, GROUP_INTEGER},
+    {MPI_LOGICAL, GROUP_LOGICAL},
+    {MPI_COMPLEX, GROUP_COMPLEX},
+    {MPI_DOUBLE_COMPLEX, GROUP_COMPLEX},
+    {MPI_2INTEGER, GROUP_PAIR},
+    {MPI_2REAL, GROUP_REAL_PAIR},
+    {MPI_2DOUBLE_PRECISION, GROUP_REAL_PAIR},
+#ifdef MPI_REAL8 /* an MPI that was built without Fortran has none of these */
+    {MPI_REAL4, GROUP_FLOAT},
+    {MPI_REAL8, GROUP_FLOAT},
+    {MPI_COMPLEX8, GROUP_COMPLEX},
+    {MPI_COMPLEX16, GROUP_COMPLEX},
+    {MPI_INTEGER1, GROUP_INTEGER},
+    {MPI_INTEGER2, GROUP_INTEGER},
+    {MPI_INTEGER4, GROUP_INTEGER},
+    {MPI_INTEGER8, GROUP_INTEGER},
+#endif
+#ifdef MPI_LOGICAL8
+    {MPI_LOGICAL1, GROUP_LOGICAL},
+    {MPI_LOGICAL2, GROUP_LOGICAL},
+    {MPI_LOGICAL4, GROUP_LOGICAL},
+    {MPI_LOGICAL8, GROUP_LOGICAL},
+#endif
+};
+
+/* The elements of those that C lacks. */
+static const element_t fortran_only[] = {
+    SCALAR(MPI_DATATYPE_NULL, REDOP_I16, LOGICAL, int16_t),
+    SCALAR(MPI_DATATYPE_NULL, REDOP_I32, LOGICAL, int32_t),
+    SCALAR(MPI_DATATYPE_NULL, REDOP_I64, LOGICAL, int64_t),
+    SCALAR(MPI_DATATYPE_NULL, REDOP_F32, REAL_PAIR, float[2]),
+    SCALAR(MPI_DATATYPE_NULL, REDOP_F64, REAL_PAIR, double[2]),
+};
+
+/* Of a datatype from MPI_Type_create_f90_real and its kin; 0 for any other. */
+static unsigned group_by_precision(MPI_Datatype handle) {
+    int combiner = MPI_COMBINER_NAMED;
+#if MPI_VERSION >= 4
+    MPI_Count counts[4];
+    PMPI_Type_get_envelope_c(handle, &counts[0], &counts[1], &counts[2], &counts[3], &combiner);
+#else
+    int counts[3];
+    PMPI_Type_get_envelope(handle, &counts[0], &counts[1], &counts[2], &combiner);
+#endif
+    return combiner == MPI_COMBINER_F90_REAL      ? GROUP_FLOAT
+           : combiner == MPI_COMBINER_F90_INTEGER ? GROUP_INTEGER
+           : combiner == MPI_COMBINER_F90_COMPLEX ? GROUP_COMPLEX
+                                                  : 0;
+}
+
+static const element_t *find_sized(MPI_Datatype handle, unsigned group) {
+    int size = 0;
+    if (group)
+        PMPI_Type_size(handle, &size);
+    for (size_t i = 0; group && i < COUNT_OF(predefined) + COUNT_OF(fortran_only); i++) {
+        const element_t *element =
+            i < COUNT_OF(predefined) ? &predefined[i] : &fortran_only[i - COUNT_OF(predefined)];
+        if (element->group == group && element->size == (size_t)size && !element->padded)
+            return element;
+    }
+    return NULL;
+}
+
 /* Kept for good. Handles are reused, so a datatype is known by an attribute that points here. */
 typedef struct made {
     element_t element;
@@ -81,11 +150,27 @@ const element_t *element_find(MPI_Datatype handle) {
     for (size_t i = 0; i < COUNT_OF(predefined); i++)
         if (predefined[i].handle == handle)
             return &predefined[i];
+    for (size_t i = 0; i < COUNT_OF(fortran); i++)
+        if (fortran[i].handle == handle)
+            return find_sized(handle, fortran[i].group);
     made_t *made = NULL;
     int found = 0;
     if (key != MPI_KEYVAL_INVALID)
         PMPI_Type_get_attr(handle, key, (void *)&made, &found);
-    return found ? &made->element : NULL;
+    return found ? &made->element : find_sized(handle, group_by_precision(handle));
+}
+
+void datatypes_end(bool frees) {
+    pthread_mutex_lock(&lock);
+    for (made_t *made = all_made; made; made = made->next) {
+        MPI_Datatype handle = made->element.handle;
+        if (frees && !made->freed)
+            PMPI_Type_free(&handle);
+        made->freed = true;
+    }
+    if (!frees)
+        key = MPI_KEYVAL_INVALID;
+    pthread_mutex_unlock(&lock);
 }
 
 static int note_freed(MPI_Datatype handle, int keyval, void *value, void *extra) {
@@ -145,10 +230,13 @@ static redop_status_t datatype_of(MPI_Datatype *result, const char *name, redop_
     TRY(require_mpi_running(function));
     redop_info_t info = {.size = sizeof info};
     TRY(redop_describe(name, type, &info));
-    bool pair = strcmp(name, "argmin") == 0 || strcmp(name, "argmax") == 0;
+    static const char *const on_pairs[] = {"argmin", "argmax", "argmin_nan", "argmax_nan"};
+    bool pair = false;
+    for (size_t i = 0; i < COUNT_OF(on_pairs); i++)
+        pair |= strcmp(name, on_pairs[i]) == 0;
     /* The only scalars that C lacks are floats. */
     unsigned group = pair ? GROUP_PAIR : info.input_is_struct ? GROUP_STRUCT : GROUP_FLOAT;
-    element_t wanted = {MPI_DATATYPE_NULL, type, group, info.input_size, true};
+    element_t wanted = {MPI_DATATYPE_NULL, type, group, info.input_size, true, false};
     for (size_t i = 0; i < COUNT_OF(predefined); i++) {
         if (same_element(&predefined[i], &wanted)) {
             *result = predefined[i].handle;

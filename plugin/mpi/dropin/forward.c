@@ -2,45 +2,6 @@
 #include "mpi/copy.h"
 #include "mpi/dropin/requests.h"
 
-static int call_blocking(const reduction_t *c) {
-    switch (c->kind) {
-    case TO_ALL:
-        return PMPI_Allreduce(c->send, c->recv, c->count, c->type, c->op, c->comm);
-    case TO_ROOT:
-        return PMPI_Reduce(c->send, c->recv, c->count, c->type, c->op, c->root, c->comm);
-    case SCATTER:
-        return PMPI_Reduce_scatter(c->send, c->recv, c->counts, c->type, c->op, c->comm);
-    case SCATTER_BLOCK:
-        return PMPI_Reduce_scatter_block(c->send, c->recv, c->count, c->type, c->op, c->comm);
-    case SCAN:
-        return PMPI_Scan(c->send, c->recv, c->count, c->type, c->op, c->comm);
-    case EXSCAN:
-        return PMPI_Exscan(c->send, c->recv, c->count, c->type, c->op, c->comm);
-    default:
-        return PMPI_Reduce_local(c->send, c->recv, c->count, c->type, c->op);
-    }
-}
-
-static int call_nonblocking(const reduction_t *c) {
-    switch (c->kind) {
-    case TO_ALL:
-        return PMPI_Iallreduce(c->send, c->recv, c->count, c->type, c->op, c->comm, c->request);
-    case TO_ROOT:
-        return PMPI_Ireduce(c->send, c->recv, c->count, c->type, c->op, c->root, c->comm,
-                            c->request);
-    case SCATTER:
-        return PMPI_Ireduce_scatter(c->send, c->recv, c->counts, c->type, c->op, c->comm,
-                                    c->request);
-    case SCATTER_BLOCK:
-        return PMPI_Ireduce_scatter_block(c->send, c->recv, c->count, c->type, c->op, c->comm,
-                                          c->request);
-    case SCAN:
-        return PMPI_Iscan(c->send, c->recv, c->count, c->type, c->op, c->comm, c->request);
-    default:
-        return PMPI_Iexscan(c->send, c->recv, c->count, c->type, c->op, c->comm, c->request);
-    }
-}
-
 /* A host copy of all from the first byte of a device buffer's elements to the last, gaps too. */
 typedef struct {
     char *device, *host;
@@ -70,14 +31,16 @@ static redop_status_t stand_in(stand_in_t *copy, void **buffer, size_t count, MP
     return copy_anywhere(copy->host, copy->device, copy->bytes, NULL);
 }
 
-static redop_status_t finish(pending_t *pending, bool deliver) {
+static redop_status_t deliver(pending_t *pending) {
+    const stand_in_t *recv = &((detour_t *)pending)->recv;
+    return copy_anywhere(recv->device, recv->host, recv->bytes, NULL);
+}
+
+static void release(pending_t *pending) {
     detour_t *detour = (detour_t *)pending;
-    redop_status_t status = copy_anywhere(detour->recv.device, detour->recv.host,
-                                          deliver ? detour->recv.bytes : 0, NULL);
     free(detour->send.host);
     free(detour->recv.host);
     free(detour);
-    return status;
 }
 
 static redop_status_t bring_to_host(detour_t *detour, reduction_t *call, const share_t *share) {
@@ -96,15 +59,16 @@ static int forward_through_host(reduction_t call) {
     detour_t *detour = calloc(1, sizeof *detour);
     if (!detour)
         return conclude(&call, FAIL_NO_MEMORY());
-    detour->pending.finish = finish;
+    detour->pending = (pending_t){.deliver = deliver, .release = release};
     result = conclude(&call, bring_to_host(detour, &call, &share));
-    if (call.timing == NONBLOCKING)
-        return pending_defer(&detour->pending, &call,
-                             result == MPI_SUCCESS ? call_nonblocking(&call) : result);
     if (result == MPI_SUCCESS)
-        result = call_blocking(&call);
-    redop_status_t status = finish(&detour->pending, result == MPI_SUCCESS);
-    return result == MPI_SUCCESS ? conclude(&call, status) : result;
+        result = call.pass_on(&call);
+    if (call.timing == NONBLOCKING)
+        return pending_start(&detour->pending, &call, result);
+    if (result == MPI_SUCCESS)
+        result = conclude(&call, deliver(&detour->pending));
+    release(&detour->pending);
+    return result;
 }
 
 static bool on_device(const void *buffer) {
@@ -119,9 +83,5 @@ int forward(const reduction_t *call) {
     if (device && call->timing == PERSISTENT)
         return refuse(call, MPI_ERR_BUFFER, "a persistent call cannot take device buffers");
     redop_count_forwarded();
-    if (device)
-        return forward_through_host(*call);
-    return call->timing == BLOCKING      ? call_blocking(call)
-           : call->timing == NONBLOCKING ? call_nonblocking(call)
-                                         : MPI_SUCCESS;
+    return device ? forward_through_host(*call) : call->pass_on(call);
 }

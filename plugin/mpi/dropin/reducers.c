@@ -6,6 +6,7 @@
 #include "core/log.h"
 #include "cuda/device.h"
 #include "mpi/dropin/datatypes.h"
+#include "mpi/dropin/job.h"
 
 typedef struct binding {
     bound_t bound;
@@ -14,21 +15,38 @@ typedef struct binding {
 
 #define PREDEFINED(op, redop_name, taken)                                                          \
     { .handle = (op), .name = (redop_name), .groups = (taken) }
+#define SIGNLESS(op, redop_name, taken)                                                            \
+    { .handle = (op), .name = (redop_name), .groups = (taken), .signless = true }
 
 static reducer_t predefined[] = {
-    PREDEFINED(MPI_SUM, "sum", GROUP_INTEGER | GROUP_FLOAT | GROUP_COMPLEX),
-    PREDEFINED(MPI_PROD, "prod", GROUP_INTEGER | GROUP_FLOAT | GROUP_COMPLEX),
+    SIGNLESS(MPI_SUM, "sum", GROUP_INTEGER | GROUP_FLOAT | GROUP_COMPLEX),
+    SIGNLESS(MPI_PROD, "prod", GROUP_INTEGER | GROUP_FLOAT | GROUP_COMPLEX),
     PREDEFINED(MPI_MIN, "min", GROUP_INTEGER | GROUP_FLOAT),
     PREDEFINED(MPI_MAX, "max", GROUP_INTEGER | GROUP_FLOAT),
-    PREDEFINED(MPI_LAND, "land", GROUP_INTEGER | GROUP_LOGICAL),
-    PREDEFINED(MPI_LOR, "lor", GROUP_INTEGER | GROUP_LOGICAL),
-    PREDEFINED(MPI_LXOR, "lxor", GROUP_INTEGER | GROUP_LOGICAL),
-    PREDEFINED(MPI_BAND, "band", GROUP_INTEGER | GROUP_BYTE),
-    PREDEFINED(MPI_BOR, "bor", GROUP_INTEGER | GROUP_BYTE),
-    PREDEFINED(MPI_BXOR, "bxor", GROUP_INTEGER | GROUP_BYTE),
+    SIGNLESS(MPI_LAND, "land", GROUP_INTEGER | GROUP_LOGICAL),
+    SIGNLESS(MPI_LOR, "lor", GROUP_INTEGER | GROUP_LOGICAL),
+    SIGNLESS(MPI_LXOR, "lxor", GROUP_INTEGER | GROUP_LOGICAL),
+    SIGNLESS(MPI_BAND, "band", GROUP_INTEGER | GROUP_BYTE),
+    SIGNLESS(MPI_BOR, "bor", GROUP_INTEGER | GROUP_BYTE),
+    SIGNLESS(MPI_BXOR, "bxor", GROUP_INTEGER | GROUP_BYTE),
     PREDEFINED(MPI_MINLOC, "argmin", GROUP_PAIR),
     PREDEFINED(MPI_MAXLOC, "argmax", GROUP_PAIR),
 };
+
+/* These are in the plugin that this library holds: see ops/. */
+static reducer_t on_real_pairs[] = {
+    PREDEFINED(MPI_MINLOC, "mpi_minloc", GROUP_REAL_PAIR),
+    PREDEFINED(MPI_MAXLOC, "mpi_maxloc", GROUP_REAL_PAIR),
+};
+
+reducer_t *reducer_on_real_pairs(reducer_t *reducer) {
+    return reducer->groups == GROUP_PAIR ? &on_real_pairs[reducer->handle == MPI_MAXLOC] : reducer;
+}
+
+static redop_status_t load_own_plugin(void) {
+    Dl_info self;
+    return redop_load_plugin(dladdr(on_real_pairs, &self) ? self.dli_fname : NULL);
+}
 
 typedef struct {
     reducer_t reducer;
@@ -85,6 +103,8 @@ const bound_t *reducer_bound(const reducer_t *reducer, redop_type_t type) {
 static redop_status_t add_binding(reducer_t *reducer, const char *name, redop_type_t type) {
     bound_t bound = {.info.size = sizeof bound.info, .args = reducer->args};
     bound.args.size = sizeof bound.args;
+    if ((bound.ours = reducer->groups == GROUP_REAL_PAIR))
+        TRY(load_own_plugin());
     TRY(redop_create(&bound.op, name, type, &bound.args));
     redop_get_info(bound.op, &bound.info);
     binding_t *binding = malloc(sizeof *binding);
@@ -110,22 +130,10 @@ redop_status_t reducer_bind(const bound_t **bound, reducer_t *reducer, const cha
 /* A callback cannot return an error, and to return at all would be a wrong value. */
 static void reached_mpi(void *in, void *inout, int *count, MPI_Datatype *type) {
     (void)in, (void)inout, (void)count, (void)type;
-    say("a redop MPI_Op reached MPI itself, through PMPI, Fortran or a call that libredop-mpi.so "
-        "does not wrap; MPI cannot run it");
+    say("a redop MPI_Op reached MPI itself, through a tool or a call that bypasses "
+        "libredop-mpi.so; "
+        "MPI cannot run it");
     PMPI_Abort(MPI_COMM_WORLD, MPI_ERR_OP);
-}
-
-static redop_status_t require_interposed(void) {
-    Dl_info called, real;
-    void *program = dlopen(NULL, RTLD_LAZY);
-    bool bypassed =
-        !dladdr(dlsym(program, "MPI_Allreduce"), &called) ||
-        (dladdr(dlsym(program, "PMPI_Allreduce"), &real) && called.dli_fbase == real.dli_fbase);
-    dlclose(program);
-    if (bypassed)
-        return FAIL(REDOP_UNSUPPORTED, "this program's MPI calls do not reach libredop-mpi.so; "
-                                       "preload it, or link it ahead of MPI");
-    return REDOP_OK;
 }
 
 /* What does not depend on the element type; redop_create checks the rest at the first call. */
@@ -154,7 +162,9 @@ redop_status_t redop_mpi_op_create(MPI_Op *result, const char *name, const redop
         return FAIL(REDOP_INVALID, "redop_mpi_op_create: %s is NULL", result ? "name" : "result");
     *result = MPI_OP_NULL;
     TRY(require_mpi_running(__func__));
-    TRY(require_interposed());
+    if (!calls_are_wrapped())
+        return FAIL(REDOP_UNSUPPORTED, "this program's MPI calls do not reach libredop-mpi.so; "
+                                       "preload it, or link it ahead of MPI");
     TRY(check_op(name, args));
     size_t name_bytes = strlen(name) + 1;
     registered_t *made = calloc(1, sizeof *made + name_bytes);
@@ -182,12 +192,12 @@ redop_status_t redop_mpi_op_create(MPI_Op *result, const char *name, const redop
 }
 
 /* Forgotten first: MPI may give the handle to another thread at once. */
-int MPI_Op_free(MPI_Op *handle) {
+int own_Op_free(MPI_Op *handle) {
     pthread_mutex_lock(&list_lock);
     reducer_t **link = link_to(handle ? *handle : MPI_OP_NULL), *reducer = *link;
     if (reducer)
         *link = reducer->next;
     pthread_mutex_unlock(&list_lock);
     reducer_release(reducer);
-    return PMPI_Op_free(handle);
+    return real.Op_free(handle);
 }

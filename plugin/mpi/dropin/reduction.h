@@ -9,27 +9,39 @@
 
 #include "core/error.h"
 #include "core/util.h"
+#include "mpi/dropin/wrapped.h"
 
 typedef enum { TO_ALL, TO_ROOT, SCATTER, SCATTER_BLOCK, SCAN, EXSCAN, LOCAL } kind_t;
 typedef enum { BLOCKING, NONBLOCKING, PERSISTENT } timing_t;
 
-typedef struct {
+/* A parameter that the function lacks is not set, but for `count` and `root`. */
+typedef struct reduction {
     const char *function;
+    int (*pass_on)(const struct reduction *call); /* to MPI's own function */
     kind_t kind;
     timing_t timing;
     const void *send;
     void *recv;
-    int count;
-    const int *counts;
+    MPI_Count count;
+    const void *counts;
+    size_t count_size; /* of one of those */
     MPI_Datatype type;
     MPI_Op op;
     int root;
     MPI_Comm comm;
+    MPI_Info info;
     MPI_Request *request;
 } reduction_t;
 
-/* A persistent call is only checked; the caller then passes it on. */
 int reduction_route(const reduction_t *call);
+
+/* What `rank` gets of a scatter. */
+static inline MPI_Count count_for(const reduction_t *call, int rank) {
+    if (call->kind != SCATTER)
+        return call->count;
+    return call->count_size == sizeof(int) ? ((const int *)call->counts)[rank]
+                                           : ((const MPI_Count *)call->counts)[rank];
+}
 
 /* This rank's part in a call, in elements. */
 typedef struct {
@@ -48,10 +60,21 @@ typedef struct {
     redop_t op;
     redop_info_t info;
     redop_args_t args;
+    bool ours; /* it is part of this library, and so cannot fail to load on one rank alone */
 } bound_t;
 
-int serve_blocking(const reduction_t *call, const share_t *share, const bound_t *bound);
-int serve_nonblocking(const reduction_t *call, const share_t *share, const bound_t *bound);
+/* A call that redop has checked, and is to carry out. */
+typedef struct {
+    const reduction_t *call;
+    share_t share;
+    const struct element *element;
+    const bound_t *bound;
+    bool predefined; /* its op and its datatype are, so their handles never change meaning */
+} served_t;
+
+int serve_blocking(const served_t *served);
+/* It forwards a call that would have to gather more than `gather_limit` bytes. */
+int serve_nonblocking(const served_t *served, size_t gather_limit);
 
 /* A fold of one or two sources, with each buffer on the host or on any GPU. */
 redop_status_t fold_anywhere(const bound_t *bound, const void *const *src, int nsrc, void *dst,
@@ -60,17 +83,18 @@ redop_status_t fold_anywhere(const bound_t *bound, const void *const *src, int n
 /* Gives the call to MPI, with host copies in place of device buffers. */
 int forward(const reduction_t *call);
 
-/* The redop communicator of an intracommunicator. Collective the first time. */
-redop_status_t comm_find(redop_comm_t *found, MPI_Comm comm);
-
 /* Says why on standard error, and calls the communicator's error handler. */
 int refuse(const reduction_t *call, int error_class, const char *format, ...)
     __attribute__((format(printf, 3, 4), cold));
 /* The same for a failure of redop's; MPI_SUCCESS if there was none. */
 int conclude(const reduction_t *call, redop_status_t status);
 
-/* For the registration calls, which report as redop does. */
-redop_status_t require_mpi_running(const char *function);
+/* The parts of those. `report` prints this thread's latest failure as one of `function`. */
+void report(const char *function);
+int error_class_of(redop_status_t status);
+int raise_error(const reduction_t *call, int error_class);
+
+/* Turns what an MPI function returned into a status. */
 redop_status_t mpi_status(int result, const char *function);
 
 #endif

@@ -1,21 +1,41 @@
-/* Work left for whichever Wait or Test completes a request. The program holds MPI's own request, so
- * it can be mixed with any other. */
+/* Non-blocking work. The program holds a generalized request, so every way that MPI has to complete
+ * or inspect one delivers the result, from any language and through any profiler. */
 #ifndef REDOP_MPI_DROPIN_REQUESTS_H
 #define REDOP_MPI_DROPIN_REQUESTS_H
 
+#include <stdatomic.h>
+
 #include "mpi/dropin/reduction.h"
 
-/* The first member of a larger struct. */
+/* The first member of a larger struct, and zero at first but for the functions. */
 typedef struct pending {
-    /* Frees that struct, after writing the result if `deliver`. */
-    redop_status_t (*finish)(struct pending *pending, bool deliver);
+    /* Called whenever all its own requests are complete. The work ends if it adds none. May be
+     * NULL. */
+    redop_status_t (*advance)(struct pending *pending);
+    /* Writes the result, when the program first learns that the work has ended. It may not call
+     * MPI. */
+    redop_status_t (*deliver)(struct pending *pending);
+    /* Frees the struct. It may not call MPI. */
+    void (*release)(struct pending *pending);
+
     const char *function;
-    MPI_Request request;
-    int place; /* in the array that is being waited on */
-    struct pending *next;
+    MPI_Request outer;
+    int open_requests;
+    saved_error_t error;
+    bool concluded;
+    atomic_int holders;
+    struct pending *next_ready;
 } pending_t;
 
-/* Takes over `pending`. `started` is what MPI returned when it was given the call's request. */
-int pending_defer(pending_t *pending, const reduction_t *call, int started);
+/* Whether `advance` runs inside every MPI call that waits. If not, it runs only when the program
+ * waits for or tests some request of ours, and no other rank may depend on it. */
+bool requests_advance_by_themselves(void);
+
+/* Takes over `pending`. `started` is what MPI returned for its first request, which is in
+ * *call->request; that is then replaced with the program's. */
+int pending_start(pending_t *pending, const reduction_t *call, int started);
+
+/* For `advance`: adds a request, if `started` says that there is one. */
+redop_status_t pending_add(pending_t *pending, MPI_Request request, int started);
 
 #endif

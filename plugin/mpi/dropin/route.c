@@ -3,17 +3,22 @@
 
 #include "core/library.h"
 #include "core/settings.h"
+#include "mpi/dropin/comms.h"
 #include "mpi/dropin/datatypes.h"
+#include "mpi/dropin/job.h"
 #include "mpi/dropin/reducers.h"
+#include "mpi/dropin/shortcut.h"
 #include "ops/map.h"
 
-static uint64_t policy;
+static uint64_t policy, gather_bytes, checks;
 static op_map_t map;
 
 static redop_status_t read_settings(void) {
     settings_t settings;
     TRY(settings_read(&settings));
     policy = settings.policy;
+    gather_bytes = settings.gather_bytes;
+    checks = settings.check;
     return map_read(&map, policy == POLICY_OFF ? NULL : settings.map);
 }
 
@@ -32,7 +37,8 @@ static const char *obstacle_to(const reduction_t *call) {
 }
 
 static const char *op_name(const reducer_t *reducer, redop_type_t type) {
-    const char *replacement = reducer->groups ? map_find(&map, reducer->name, type) : NULL;
+    const char *replacement =
+        reducer->groups && map.count ? map_find(&map, reducer->name, type) : NULL;
     return replacement ? replacement : reducer->name;
 }
 
@@ -73,33 +79,73 @@ static int bind_op(const bound_t **bound, const reduction_t *call, const share_t
     return conclude(call, error_take(&cause));
 }
 
-static int serve(const reduction_t *call, reducer_t *reducer, const element_t *element) {
-    share_t share;
-    const bound_t *bound = reducer_bound(reducer, element->type);
-    int result = share_find(&share, call);
-    if (result == MPI_SUCCESS && !bound)
-        result = bind_op(&bound, call, &share, reducer, element->type);
+/* MPI lets one rank sum MPI_INT where another sums MPI_UNSIGNED, so both must make the same call.
+ */
+static redop_type_t type_to_run(const reducer_t *reducer, redop_type_t type) {
+    if (!reducer->signless || map.count)
+        return type;
+    return type == REDOP_U8    ? REDOP_I8
+           : type == REDOP_U16 ? REDOP_I16
+           : type == REDOP_U32 ? REDOP_I32
+           : type == REDOP_U64 ? REDOP_I64
+                               : type;
+}
+
+/* `mpi_could` says that the op and the datatype are MPI's own. */
+static int serve(const reduction_t *call, reducer_t *reducer, const element_t *element,
+                 bool mpi_could) {
+    redop_type_t type = type_to_run(reducer, element->type);
+    served_t served = {.call = call,
+                       .element = element,
+                       .bound = reducer_bound(reducer, type),
+                       .predefined = mpi_could};
+    int result = share_find(&served.share, call);
+    if (result == MPI_SUCCESS && !served.bound)
+        result = bind_op(&served.bound, call, &served.share, reducer, type);
     if (result == MPI_SUCCESS)
-        result = check_layout(call, &share, reducer, element, &bound->info);
+        result = check_layout(call, &served.share, reducer, element, &served.bound->info);
     if (result != MPI_SUCCESS)
         return result;
-    return call->timing == BLOCKING ? serve_blocking(call, &share, bound)
-                                    : serve_nonblocking(call, &share, bound);
+    /* An empty call must meet no other rank: some programs make one on only some ranks. */
+    if (served.share.inputs == 0 && call->timing == BLOCKING && !checks) {
+        redop_count_handled();
+        return MPI_SUCCESS;
+    }
+    if (served.share.inputs == 0 && call->timing != BLOCKING) {
+        reduction_t empty = *call;
+        empty.type = MPI_BYTE;
+        empty.op = MPI_BOR;
+        redop_count_handled();
+        return empty.pass_on(&empty);
+    }
+    return call->timing == BLOCKING
+               ? serve_blocking(&served)
+               : serve_nonblocking(&served, mpi_could ? gather_bytes : SIZE_MAX);
+}
+
+/* Whether a call that MPI could reduce is left to it. Another job may have other settings, or no
+ * redop. Under ULFM, only MPI's own request can raise an error on the call's communicator. */
+static bool is_declined(const reduction_t *call) {
+    return policy == POLICY_OFF ||
+           (call->timing != BLOCKING && (policy == POLICY_FAST || job_tolerates_faults())) ||
+           (call->kind != LOCAL && comm_spans_jobs(call->comm));
 }
 
 static int route(const reduction_t *call, reducer_t *reducer) {
     static load_once_t once = LOAD_ONCE_INIT;
-    if (!reducer || (call->kind != LOCAL && call->comm == MPI_COMM_NULL))
+    if (!reducer || job_is_changing() || (call->kind != LOCAL && call->comm == MPI_COMM_NULL))
         return forward(call);
     redop_status_t status = load_once(&once, read_settings);
     if (status != REDOP_OK)
         return conclude(call, status);
 
     const element_t *element = element_find(call->type);
+    if (element && element->group == GROUP_REAL_PAIR)
+        reducer = reducer_on_real_pairs(reducer);
     bool registered = reducer->groups == 0;
     if (registered && !element)
         return refuse(call, MPI_ERR_TYPE,
-                      "op \"%s\" takes predefined C datatypes and those of redop_mpi_type only",
+                      "op \"%s\" takes predefined datatypes and those of redop_mpi_type only",
                       reducer->name);
     if (!registered && !(element && (element->group & reducer->groups)))
         return element && element->opaque
@@ -107,20 +153,22 @@ static int route(const reduction_t *call, reducer_t *reducer) {
                    : forward(call);
 
     const char *obstacle = obstacle_to(call);
-    bool declined = policy == POLICY_OFF || (policy == POLICY_FAST && call->timing != BLOCKING);
-    if (!obstacle && !declined)
-        return serve(call, reducer, element);
     const char *name = op_name(reducer, element->type);
-    if (!registered && !element->opaque && name == reducer->name)
+    bool mpi_could = !registered && !element->opaque && name == reducer->name;
+    if (mpi_could && (obstacle || is_declined(call)))
         return forward(call);
     return obstacle ? refuse(call, MPI_ERR_OP, "redop cannot run op \"%s\" on %s in %s", name,
                              redop_type_name(element->type), obstacle)
-                    : serve(call, reducer, element);
+                    : serve(call, reducer, element, mpi_could);
 }
 
 int reduction_route(const reduction_t *call) {
+    int result;
+    if (call->timing == BLOCKING && (call->kind == TO_ALL || call->kind == TO_ROOT) &&
+        shortcut_take(call, &result))
+        return result;
     reducer_t *reducer = reducer_acquire(call->op);
-    int result = route(call, reducer);
+    result = route(call, reducer);
     reducer_release(reducer);
     return result;
 }

@@ -1,13 +1,17 @@
 #include "mpi/dropin/reduction.h"
 
+/* More than any memory holds, and few enough that no count of bytes overflows. */
+#define MOST_ELEMENTS ((MPI_Count)1 << 52)
+
 static int count_scatter(share_t *share, const reduction_t *call) {
     if (call->kind == SCATTER && !call->counts)
         return refuse(call, MPI_ERR_COUNT, "recvcounts is NULL");
     share->inputs = 0;
     for (int r = 0; r < share->ranks; r++) {
-        int count = call->kind == SCATTER ? call->counts[r] : call->count;
-        if (count < 0)
-            return refuse(call, MPI_ERR_COUNT, "the count for rank %d is %d", r, count);
+        MPI_Count count = count_for(call, r);
+        if (count < 0 || count > MOST_ELEMENTS - (MPI_Count)share->inputs)
+            return refuse(call, MPI_ERR_COUNT, "the count for rank %d is %lld", r,
+                          (long long)count);
         if (r == share->rank) {
             share->first = share->inputs;
             share->outputs = (size_t)count;
@@ -44,8 +48,8 @@ int share_find(share_t *share, const reduction_t *call) {
         PMPI_Comm_rank(call->comm, &share->rank);
         PMPI_Comm_size(call->comm, &share->ranks);
     }
-    if (call->count < 0)
-        return refuse(call, MPI_ERR_COUNT, "the count is %d", call->count);
+    if (call->count < 0 || call->count > MOST_ELEMENTS)
+        return refuse(call, MPI_ERR_COUNT, "the count is %lld", (long long)call->count);
     if (call->timing != BLOCKING && !call->request)
         return refuse(call, MPI_ERR_REQUEST, "the request is NULL");
     int result = call->kind == SCATTER || call->kind == SCATTER_BLOCK ? count_scatter(share, call)
