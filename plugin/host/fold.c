@@ -33,8 +33,10 @@ typedef struct {
 /* The hardware prefetcher loses its way among many streams that take turns. */
 static void prefetch(const fold_t *fold, int source, size_t from, size_t bytes) {
     from += PREFETCH_TILES * bytes;
-    for (size_t at = from; at < min_size(from + bytes, fold->in_bytes); at += LINE)
-        __builtin_prefetch((const char *)fold->src[source] + at);
+    const size_t end = min_size(from + bytes, fold->in_bytes);
+    for (size_t at = from; at < end; at += 4 * LINE)
+        for (size_t line = 0; line < 4; line++)
+            __builtin_prefetch((const char *)fold->src[source] + at + line * LINE);
 }
 
 /* The subtree over 2^level sources from `first`. */
@@ -54,8 +56,10 @@ REDOP_FN void fold_leaves(fold_t *fold, const redop_loops_t *loops, tile_t *acc,
     loops->leaves[level](acc, &leaves, fold->state, count);
 }
 
-/* A binary counter: a new subtree joins each open one of its own size, and the last joins all. */
-REDOP_FN void fold_tile(fold_t *fold, const redop_loops_t *loops, size_t at, size_t count) {
+/* A binary counter: a new subtree joins each open one of its own size, and the last joins all.
+ * That leaves `roots` of them open: 1, or 2 if the caller makes the last join. */
+REDOP_FN void fold_tile(fold_t *fold, const redop_loops_t *loops, int roots, size_t at,
+                        size_t count) {
     int depth = 0;
     for (int first = 0; first < fold->subtree.sources;) {
         int left = fold->subtree.sources - first;
@@ -66,7 +70,8 @@ REDOP_FN void fold_tile(fold_t *fold, const redop_loops_t *loops, size_t at, siz
         else
             fold_leaves(fold, loops, &fold->open[depth], first, level, at, count);
         first += 1 << level;
-        int joins = first == fold->subtree.sources ? depth : __builtin_ctz((unsigned)first) - level;
+        int joins = first == fold->subtree.sources ? depth + 1 - roots
+                                                   : __builtin_ctz((unsigned)first) - level;
         for (; joins > 0; joins--, depth--)
             loops->merge(&fold->open[depth - 1], &fold->open[depth], fold->state, count);
         depth++;
@@ -86,11 +91,13 @@ static void finish_tile(fold_t *fold, char *out, size_t count) {
 
 /* Returns how many of the elements it wrote. */
 static size_t try_plain_mean(fold_t *fold, char *out, size_t at, size_t count) {
-    const void *sum = fold->open;
+    const void *subtotals[] = {fold->open, fold->open + 1};
     const size_t bytes = count * fold->in_size;
-    fold_tile(fold, fold->sums, at, count);
-    size_t done = fold->means->of[0](
-        out, &sum, fold->subtree.writes_partials ? 1 : fold->subtree.ranks, 0, bytes, false);
+    const int sources = fold->subtree.sources;
+    const int roots = sources > 4 ? 2 : 1; /* up to four can be one set of leaves, with no join */
+    fold_tile(fold, fold->sums, roots, at, count);
+    size_t done = fold->means->of[roots - 1](
+        out, subtotals, fold->subtree.writes_partials ? 1 : fold->subtree.ranks, 0, bytes, false);
     return done == bytes ? count : done / fold->in_size;
 }
 
@@ -108,7 +115,7 @@ static void fold_in_tiles(fold_t *fold, char *dst, size_t first, size_t end) {
         size_t length = min_size(tile, end - at);
         size_t done = fold->sums ? try_plain_mean(fold, dst + at * out_size, at, length) : 0;
         if (done < length) {
-            fold_tile(fold, fold->loops, at + done, length - done);
+            fold_tile(fold, fold->loops, 1, at + done, length - done);
             finish_tile(fold, dst + (at + done) * out_size, length - done);
         }
     }

@@ -124,8 +124,7 @@ static bool older_form_is_right(const definition_t *definition, const type_t *ty
     for (token_t token = first_token((char *)definition_text(definition)); token.length;
          token = after(token))
         if (spells(token, "abs") && spells(after(token), "("))
-            return type->size <= sizeof(int) &&
-                   (type->kind & (REDOP_KIND_SIGNED | REDOP_KIND_UNSIGNED));
+            return type->id == REDOP_I32 || (type->size < 4 && type->kind != REDOP_KIND_NARROW);
     return true;
 }
 

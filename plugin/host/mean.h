@@ -15,7 +15,7 @@ typedef size_t mean_loop_t(char *out, const void *const *src, int n, size_t at, 
 
 enum { MEAN_SOURCES = 8 };
 
-/* of[k] is for k + 1 sources. Only for one source may n differ from their number. */
+/* of[k] is for k + 1 sources. One or two may be subtotals, with any n. */
 typedef struct {
     mean_loop_t *of[MEAN_SOURCES];
 } mean_loops_t;

@@ -66,7 +66,8 @@ REDOP_FN bool take_step(const job_t *job, size_t *at, size_t bytes) {
 
 TARGET REDOP_FN size_t NAMED(run)(char *out, const void *const *src, int sources, int n, size_t at,
                                   size_t end, bool bypass_cache, bool f64) {
-    enum { VECTORS = REDOP_LINE / VECTOR_BYTES, AHEAD = 1024 };
+    enum { VECTORS = REDOP_LINE / VECTOR_BYTES };
+    const size_t ahead = sources > 2 ? 512 : 1024;
     job_t job; /* a copy, which no store to `out` can change */
     job.out = out;
     job.sources = sources;
@@ -76,8 +77,8 @@ TARGET REDOP_FN size_t NAMED(run)(char *out, const void *const *src, int sources
     for (int k = 0; k < sources; k++)
         job.src[k] = src[k];
     for (; at + REDOP_LINE <= end; at += REDOP_LINE) {
-        size_t next = at + AHEAD < end ? at + AHEAD : at;
-        for (int k = 0; sources > 1 && k < sources; k++)
+        size_t next = at + ahead < end ? at + ahead : at;
+        for (int k = 0; sources > 1 && sources == n && k < sources; k++)
             __builtin_prefetch(job.src[k] + next, 0, 2);
         BITS mean[VECTORS], all = {0};
         for (size_t v = 0; v < VECTORS; v++) {
@@ -106,8 +107,9 @@ TARGET REDOP_FN size_t NAMED(run)(char *out, const void *const *src, int sources
 #define LOOP(type, f64, sources)                                                                   \
     TARGET static size_t NAMED(type##_of_##sources)(char *out, const void *const *src, int n,      \
                                                     size_t at, size_t end, bool bypass_cache) {    \
-        return NAMED(run)(out, src, sources, (sources) > 1 ? (sources) : n, at, end, bypass_cache, \
-                          f64);                                                                    \
+        return (sources) > 2 || n == (sources)                                                     \
+                   ? NAMED(run)(out, src, sources, sources, at, end, bypass_cache, f64)            \
+                   : NAMED(run)(out, src, sources, n, at, end, false, f64);                        \
     }
 EACH_COUNT(LOOP, f32, false)
 EACH_COUNT(LOOP, f64, true)

@@ -41,8 +41,7 @@ static void tidy(char *text) {
         at += crlf || no_break;
         *to++ = (char)(*at == '\r' ? '\n' : no_break || *at == dos_end_of_file ? ' ' : *at);
     }
-    strcpy(to,
-           "\n"); /* NOLINT(clang-analyzer-security.*): ends a last line that ends in a backslash */
+    memcpy(to, "\n", 2); /* ends a last line that ends in a backslash */
 }
 
 /* Notepad and PowerShell save UTF-16, behind a byte order mark. */

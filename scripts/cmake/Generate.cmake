@@ -12,7 +12,7 @@ set(REDOP_OP_C_FLAGS -O3 -ffp-contract=off -fwrapv -fsigned-char -fno-math-errno
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     # Under -march=native, GCC fuses vectorised complex products whatever -ffp-contract says.
     list(APPEND REDOP_OP_C_FLAGS -mno-fma -mno-avx512f)
-    # A short loop that lies across two cache lines runs a fifth slower on AMD's processors.
+    # A short loop that lies across two cache lines can run a fifth slower on AMD's processors.
     list(APPEND REDOP_OP_C_FLAGS -falign-loops=64)
 endif()
 

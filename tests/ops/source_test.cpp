@@ -190,7 +190,7 @@ T prepare(T x) { return on_integers(x); }
 #endif
 T combine(T a, T b) {
     register packed p = {a, b, 4};
-    T y0 = max(p.min, bounds[p.low % 2]) + sqrt(p.low) + offsetof(packed, exp);
+    T fmin = min(p.min, 5), y0 = max(fmin, bounds[p.low % 2]) + sqrt(p.low) + offsetof(packed, exp);
     assert(p.low == UINT64_C(4));
     return builtin_combine(round(y0), rsqrtf(apply(fabsf, sqrt, p.exp)));
 }

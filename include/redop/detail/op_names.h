@@ -27,13 +27,14 @@
     __auto_type redop_2_ = (pointer);                                                              \
     __builtin_choose_expr(REDOP_IS_F32(*redop_2_), f32, f64)(x, redop_2_); })
 
-#define REDOP_EXTREME(real, order, x, y) ({                                                        \
+#define REDOP_EXTREME(f32, f64, order, x, y) ({                                                    \
     __auto_type redop_l_ = +(x);                                                                   \
     __auto_type redop_r_ = +(y);                                                                   \
-    __builtin_choose_expr(REDOP_IS_REAL(redop_l_ + redop_r_), real(redop_l_, redop_r_),            \
+    __builtin_choose_expr(REDOP_IS_REAL(redop_l_ + redop_r_),                                      \
+                          redop_canonical(REDOP_CALL_TWO(f32, f64, redop_l_, redop_r_)),           \
                           redop_r_ order redop_l_ ? redop_r_ : redop_l_); })
-#define min(x, y) REDOP_EXTREME(redop_c_fmin, <, x, y)
-#define max(x, y) REDOP_EXTREME(redop_c_fmax, >, x, y)
+#define min(x, y) REDOP_EXTREME(redop_min_f32, redop_min_f64, <, x, y)
+#define max(x, y) REDOP_EXTREME(redop_max_f32, redop_max_f64, >, x, y)
 #define abs(x) ({                                                                                  \
     __auto_type redop_l_ = +(x);                                                                   \
     __builtin_choose_expr(REDOP_IS_REAL(redop_l_), redop_c_fabs(redop_l_), redop_abs(redop_l_)); })
