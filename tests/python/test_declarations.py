@@ -20,6 +20,7 @@ HEADERS = re.sub(
 
 VALUES = {
     "int": ctypes.c_int,
+    "double": ctypes.c_double,
     "unsigned": ctypes.c_uint,
     "size_t": ctypes.c_size_t,
     "redop_status_t": ctypes.c_int,
@@ -49,7 +50,13 @@ def test_function(name):
 
 def test_layouts_and_constants():
     facts = {f"REDOP_{status.name}": status.value for status in redop.Status}
-    for flag in ("OUTPUT_F32", "DATA_ON_DEVICE", "SCATTER_IN_F32"):
+    for flag in (
+        "OUTPUT_F32",
+        "DATA_ON_DEVICE",
+        "SCATTER_IN_F32",
+        "SCATTER_FAST",
+        "MAX_ARGS_BYTES",
+    ):
         facts[f"REDOP_{flag}"] = getattr(_c, flag)
     for name, struct in (("redop_args_t", _c.Args), ("redop_info_t", _c.Info)):
         facts[f"sizeof({name})"] = ctypes.sizeof(struct)

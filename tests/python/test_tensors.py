@@ -41,6 +41,15 @@ def test_reduce_ops():
         assert redop.fold(sources.bfloat16(), dist._make_nccl_premul_sum(factor)) == 9 * factor
 
 
+def test_pytorch_has_what_the_gpu_path_uses():
+    """No other test runs the newest PyTorch's NCCL backend, since that takes a GPU."""
+    options = dist.ProcessGroupNCCL.Options()
+    assert callable(dist.ProcessGroupNCCL._comm_ptr)
+    assert options._timeout.total_seconds() > 0
+    assert options.config.max_ctas < 0
+    assert callable(torch.cuda.Stream.__enter__)
+
+
 def test_outputs():
     sources = torch.tensor([[256.0], [1.0], [1.0], [0.5]], dtype=torch.bfloat16)
     assert redop.fold(sources, dtype=torch.float32).item() == 258.5
@@ -49,6 +58,16 @@ def test_outputs():
     assert first.item() == 258
     lowest = torch.tensor([[-128], [3]], dtype=torch.int8)
     assert redop.fold(lowest, "absmax", dtype=torch.uint8).item() == 128
+
+
+def test_any_strides():
+    sources = torch.arange(24.0).view(2, 3, 4).mT
+    out = torch.empty(3, 8).t()[::2]
+    assert redop.fold(sources, out=out) is out
+    assert torch.equal(out, sources.sum(0))
+    assert torch.equal(redop.fold([ONES[:1].expand(2, 4), ONES]), ONES * 2)
+    with pytest.raises(ValueError, match="share memory"):
+        redop.fold([ONES, ONES], out=ONES[:1].expand(2, 4))
 
 
 def test_structs_lie_along_the_last_dimension():
@@ -78,13 +97,9 @@ def test_an_op_with_an_argument_and_an_output_of_its_own():
     ("call", "error", "message"),
     [
         (lambda: redop.all_reduce([1.0]), TypeError, "must be a torch.Tensor"),
-        (lambda: redop.all_reduce(ONES), ValueError, "on cpu; move it to this rank's GPU"),
-        (lambda: redop.all_reduce(ONES.t()), ValueError, r"not contiguous; pass its contiguous"),
-        (lambda: redop.all_reduce(ONES.to_sparse()), ValueError, "to_dense"),
-        (lambda: redop.all_reduce(ONES.cfloat().conj()), ValueError, "resolve_conj"),
+        (lambda: redop.all_reduce(ONES.to_sparse_csr()), ValueError, "to_dense"),
         (lambda: redop.all_reduce(ONES.to(torch.float8_e4m3fnuz)), TypeError, "convert to one of"),
         (lambda: redop.all_reduce(ONES, out=ONES.double()), TypeError, "must be torch.float32"),
-        (lambda: redop.all_reduce(ONES, out=ONES[0]), ValueError, "has 4 values; give it 8"),
         (lambda: redop.all_reduce(ONES, max), TypeError, "a name, a ReduceOp or a redop.Op"),
         (lambda: redop.all_reduce(ONES, ReduceOp.PREMUL_SUM), ValueError, "lacks a factor"),
         (lambda: redop.all_reduce(ONES, ReduceOp.BAND), redop.Error, "band"),
@@ -99,6 +114,7 @@ def test_an_op_with_an_argument_and_an_output_of_its_own():
         (lambda: redop.enable_fsdp(torch.nn.Linear(1, 1)), TypeError, "apply fully_shard"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Sparse CSR")
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()

@@ -17,32 +17,34 @@ __version__: str = _c.function("redop_version")().decode()
 __all__ = ["Error", "Op", "Status", "fold_host", "load_plugin", "ops"]
 
 if TYPE_CHECKING:
-    from ._collectives import all_reduce as all_reduce
-    from ._collectives import reduce as reduce
-    from ._collectives import reduce_scatter as reduce_scatter
+    from ._api import all_reduce as all_reduce
+    from ._api import fold as fold
+    from ._api import reduce as reduce
+    from ._api import reduce_scatter as reduce_scatter
+    from ._api import scatter_reduce as scatter_reduce
+    from ._api import synchronize as synchronize
     from ._comm import Communicator as Communicator
     from ._comm import Work as Work
-    from ._comm import communicator as communicator
+    from ._ddp import ddp_hook as ddp_hook
     from ._ddp import enable_ddp as enable_ddp
     from ._fsdp import enable_fsdp as enable_fsdp
-    from ._local import fold as fold
-    from ._local import scatter_reduce as scatter_reduce
-    from ._local import synchronize as synchronize
+    from ._groups import communicator as communicator
     from ._memory import empty as empty
     from ._memory import release as release
 else:
     _NEED_TORCH = {
-        "all_reduce": "_collectives",
-        "reduce": "_collectives",
-        "reduce_scatter": "_collectives",
+        "all_reduce": "_api",
+        "fold": "_api",
+        "reduce": "_api",
+        "reduce_scatter": "_api",
+        "scatter_reduce": "_api",
+        "synchronize": "_api",
         "Communicator": "_comm",
         "Work": "_comm",
-        "communicator": "_comm",
+        "ddp_hook": "_ddp",
         "enable_ddp": "_ddp",
         "enable_fsdp": "_fsdp",
-        "fold": "_local",
-        "scatter_reduce": "_local",
-        "synchronize": "_local",
+        "communicator": "_groups",
         "empty": "_memory",
         "release": "_memory",
     }

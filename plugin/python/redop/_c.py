@@ -4,13 +4,15 @@ import ctypes
 import enum
 import functools
 from collections.abc import Callable
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
 from typing import Any
 
 OUTPUT_F32 = 1
 DATA_ON_DEVICE = 2
 SCATTER_IN_F32 = 1
+SCATTER_FAST = 2
+MAX_ARGS_BYTES = 256
 
 
 class Status(enum.IntEnum):
@@ -94,6 +96,10 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "redop_comm_status": (c_int, c_void_p),
     "redop_comm_last_path": (c_char_p, c_void_p),
     "redop_comm_is_fused": (c_int, c_void_p),
+    "redop_comm_drain": (c_int, c_void_p),
+    "redop_comm_limit_blocks": (c_int, c_void_p, c_int),
+    "redop_comm_prepare": (c_int, c_void_p, c_void_p),
+    "redop_comm_set_timeout": (c_int, c_void_p, c_double),
     "redop_comm_register": (c_int, c_void_p, c_void_p, c_size_t),
     "redop_comm_deregister": (c_int, c_void_p, c_void_p),
     "redop_allreduce": (c_int, *_REDUCTION, c_void_p, c_void_p),
@@ -124,10 +130,14 @@ def function(name: str) -> Callable[..., Any]:
     return declared
 
 
+def last_error(status: int) -> Error:
+    """The error of the call that this thread has just made, which returned `status`."""
+    return Error(function("redop_last_error")().decode(errors="replace"), Status(status))
+
+
 def check(status: int) -> None:
-    """Raises the error of the call that this thread has just made, if it failed."""
     if status:
-        raise Error(function("redop_last_error")().decode(errors="replace"), Status(status))
+        raise last_error(status)
 
 
 def call(name: str, *arguments: object) -> None:

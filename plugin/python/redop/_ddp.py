@@ -1,30 +1,25 @@
 """Exact gradient averaging for DistributedDataParallel."""
 
-import dataclasses
 import functools
 import weakref
-from typing import Any
+from collections.abc import Callable
+from types import SimpleNamespace
+from typing import Any, TypeAlias
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.distributed.algorithms import JoinHook
 from torch.nn.parallel import DistributedDataParallel
 
-from ._collectives import all_reduce, start_average
-from ._comm import communicator_for
+from ._api import all_reduce
+from ._comm import ready_future
+from ._groups import communicator, communicator_for, is_fake
 from ._op import Op
+from ._sparse import reduce_sparse
 from ._tensors import accumulator
+from ._tracing import is_traced
 
-
-@dataclasses.dataclass
-class _Averaging:
-    group: dist.ProcessGroup
-    compress: torch.dtype | None
-    f32_output: bool
-    may_skip_buckets: bool
-    divides_by_active_ranks: bool = False
-    has_joined: bool = False
+Future: TypeAlias = torch.futures.Future[Tensor]
 
 
 def enable_ddp(
@@ -36,7 +31,7 @@ def enable_ddp(
     `compress=torch.bfloat16` rounds f32 gradients to that before they are sent. Their mean comes
     back in f32, or with `f32_output=False` in the compressed type, which sends less.
     """
-    ddp = getattr(model, "_orig_mod", model)  # from torch.compile
+    ddp = getattr(model, "_orig_mod", model)  # torch.compile wraps it.
     if not isinstance(ddp, DistributedDataParallel):
         raise TypeError(
             f"the model is a {type(ddp).__name__}; wrap it in DistributedDataParallel first, "
@@ -44,78 +39,157 @@ def enable_ddp(
         )
     if compress not in (None, torch.bfloat16, torch.float16):
         raise TypeError(f"compress is {compress}; use torch.bfloat16, torch.float16 or None")
-    communicator_for(ddp.process_group, next(ddp.parameters()), "the model")
-    may_skip = getattr(ddp, "skip_all_reduce_unused_params", False)
-    state = _Averaging(ddp.process_group, compress, f32_output, may_skip)
-    ddp.register_comm_hook(state, _average_bucket)
-    vars(ddp)["join_hook"] = functools.partial(_watch_join, weakref.ref(ddp), state)
+    if is_fake(ddp.process_group):
+        return
+    # Set-up and loading a kernel may wait for the device, so they are kept out of training.
+    trained = [each for each in ddp._module_parameters if each.requires_grad]
+    for device, dtype in dict.fromkeys((each.device, each.dtype.to_real()) for each in trained):
+        sent = compress if compress and dtype == torch.float32 else dtype
+        communicator(ddp.process_group, device).prepare("avg", sent, dtype if f32_output else sent)
+    averaging = vars(ddp).get("_redop") or _Averaging(ddp)
+    averaging.compress, averaging.f32_output = compress, f32_output
 
 
-def _average_bucket(state: _Averaging, bucket: dist.GradBucket) -> torch.futures.Future[Tensor]:
-    """With a hook in place, DDP no longer divides the bucket beforehand."""
+def ddp_hook(group: dist.ProcessGroup | None, bucket: dist.GradBucket) -> Future:
+    """A plain comm hook, for PyTorch's wrappers of hooks. Its state is the group, or None."""
     gradients = bucket.buffer()
-    if state.compress or state.divides_by_active_ranks or state.may_skip_buckets:
-        return _average_with_future(state, gradients)
-    # DDP reads no bucket until it has given us the last, and a communicator's calls run in order.
-    # So the last one, on this stream, stands for all, which spares a costly CUDA future for each.
-    if bucket.is_last():
-        all_reduce(gradients, "avg", state.group)
-    else:
-        start_average(gradients, state.group)
-    future: torch.futures.Future[Tensor] = torch.futures.Future()
-    future.set_result(gradients)
-    return future
+    return _start(gradients, group, lambda dense: all_reduce(dense, "avg", group))
 
 
-def _average_with_future(state: _Averaging, gradients: Tensor) -> torch.futures.Future[Tensor]:
-    comm = communicator_for(state.group, gradients, "a gradient")
-    with comm._lock:
-        comm._fork()
-    # The bucket outlives the future, and temporaries belong to the side stream.
-    with torch.cuda.stream(comm._side):
-        op = _mean(state, gradients)
-        if state.compress is None or gradients.dtype != torch.float32:
-            all_reduce(gradients, op, state.group)
-        elif state.f32_output:
-            all_reduce(gradients.to(state.compress), op, state.group, out=gradients)
+@torch._disable_dynamo
+def _start(gradients: Tensor, group: Any, average: Callable[[Tensor], object]) -> Future:
+    """Each bucket has its own future: the last may be empty or skipped, or not be marked so."""
+    if gradients.is_sparse:
+        mean = reduce_sparse(gradients, group or dist.group.WORLD, average)
+        return ready_future(mean, gradients.device)
+    if is_traced(gradients):
+        average(gradients)
+        return ready_future(gradients, torch.device("cpu"))
+    comm = communicator_for(group, gradients, "a gradient")
+    return comm._start_with_future(lambda: average(gradients), gradients)
+
+
+class _Averaging:
+    """The state of one model's hook. It holds the model weakly, so that `del model` frees it."""
+
+    def __init__(self, ddp: Any) -> None:
+        self.model: Any = weakref.ref(ddp)
+        self.compress: torch.dtype | None = None
+        self.f32_output = True
+        self._has_joined = False
+        self._outer_hook: Any = None
+        if ddp.mixed_precision is not None:  # DDP has taken the comm hook for itself.
+            ddp._comm_hooks[0][1].ddp_weakref = self._as_seen_by_ddps_hooks
+        elif not ddp._delay_all_reduce_all_params:
+            ddp.register_comm_hook(self, _Averaging._hook)
+        if ddp._delay_all_reduce_params:
+            self._take_delayed_all_reduce(ddp)
+        vars(ddp).update(self._overrides())
+
+    def _overrides(self) -> dict[str, Any]:
+        """They go on the instance, since programs test a model with `type(model) is`."""
+        return {
+            "_redop": self,
+            "__reduce_ex__": self._pickle_model,
+            "_match_all_reduce_for_bwd_pass": self._shadow_backward,
+            "register_comm_hook": self._register_comm_hook,
+        }
+
+    def _hook(self, bucket: dist.GradBucket) -> Future:
+        if isinstance(bucket, tuple):  # The Python reducer passes a gradient and its parameter.
+            self._average(bucket[0], self.model().process_group, None)
+            return None
+        if self._outer_hook:
+            return self._outer_hook(self._as_seen_by_ddps_hooks, bucket)
+        return self._average_bucket(bucket)
+
+    def _average_bucket(self, bucket: dist.GradBucket) -> Future:
+        """With a hook in place, DDP no longer divides the bucket beforehand."""
+        ddp = self.model()
+        group = ddp.process_group
+        counts_ranks = ddp._join_config.enable and not ddp._divide_by_initial_world_size
+        is_active = not self._has_joined if counts_ranks else None
+        return _start(bucket.buffer(), group, lambda dense: self._average(dense, group, is_active))
+
+    def _average(self, gradients: Tensor, group: Any, is_active: bool | None) -> None:
+        """Unless `is_active` is None, the divisor is the number of ranks that still have data."""
+        op: Op | str = "avg"
+        if is_active is not None:
+            active = gradients.new_full((1,), is_active, dtype=accumulator(gradients.dtype))
+            all_reduce(active, "sum", group)
+            op = Op("sumpostdiv", active)
+        if self.compress is None or gradients.dtype != torch.float32:
+            all_reduce(gradients, op, group)
+            return
+        compressed = gradients.detach().to(self.compress)
+        if self.f32_output:
+            all_reduce(compressed, op, group, out=gradients)
         else:
-            compressed = gradients.to(state.compress)
-            all_reduce(compressed, op, state.group)
-            gradients.copy_(compressed)
-        future: torch.futures.Future[Tensor] = torch.futures.Future(devices=[comm.device])
-        future.set_result(gradients)
-    return future
+            all_reduce(compressed, op, group)
+            gradients.detach().copy_(compressed)
 
-
-def _mean(state: _Averaging, gradients: Tensor) -> Op | str:
-    if not state.divides_by_active_ranks:
-        return "avg"
-    active = gradients.new_full((1,), not state.has_joined, dtype=accumulator(gradients.dtype))
-    all_reduce(active, "sum", state.group)
-    return Op("sumpostdiv", active)
-
-
-class _JoinWatcher(JoinHook):
-    """DDP tells a comm hook neither how many ranks still have data, nor whether this one has."""
-
-    def __init__(self, hook: JoinHook, state: _Averaging) -> None:
-        super().__init__()
-        self._hook = hook
-        self._state = state
-
-    def main_hook(self) -> None:
-        self._state.has_joined = True
+    def _shadow_backward(self) -> None:
+        """A rank that has run out of data calls the hook from here, and DDP does not tell it so."""
+        ddp = self.model()
+        self._has_joined = True
         try:
-            self._hook.main_hook()
+            type(ddp)._match_all_reduce_for_bwd_pass(ddp)
         finally:
-            self._state.has_joined = False
+            self._has_joined = False
 
-    def post_hook(self, is_last_joiner: bool) -> None:
-        self._state.divides_by_active_ranks = False
-        self._hook.post_hook(is_last_joiner)
+    def _register_comm_hook(self, state: object, hook: Callable[..., Any]) -> None:
+        """DDP registers a hook of its own in the first forward pass, for optimizers in backward."""
+        if getattr(hook, "__name__", "") != "apply_optim_in_backward_hook":
+            raise RuntimeError(
+                "a model has one comm hook, and redop.enable_ddp has taken it; "
+                "to wrap redop in another hook, use redop.ddp_hook instead"
+            )
+        self._outer_hook = hook
+
+    def _as_seen_by_ddps_hooks(self) -> Any:
+        """DDP's own hooks sum a bucket, then divide by the group's size. This sum is the mean."""
+        ddp = self.model()
+        return SimpleNamespace(
+            reducer=SimpleNamespace(_run_allreduce_hook=self._average_bucket),
+            process_group=SimpleNamespace(size=lambda: 1),
+            module=ddp.module,
+            mixed_precision=ddp.mixed_precision,
+            _get_data_parallel_params=ddp._get_data_parallel_params,
+        )
+
+    def _take_delayed_all_reduce(self, ddp: Any) -> None:
+        """DDP never waits for that call, and counts on later buckets sharing its stream."""
+        for parameter in ddp.module.parameters():
+            hooks = parameter._backward_hooks or {}
+            for key, hook in hooks.items():
+                if hook == ddp._delayed_all_reduce_hook:
+                    hooks[key] = functools.partial(self._average_delayed, ddp)
+
+    def _average_delayed(self, ddp: Any, gradient: Tensor) -> Tensor:
+        group = ddp.process_group
+        done = _start(ddp._delay_grad_buffer, group, lambda each: self._average(each, group, None))
+        torch.autograd.Variable._execution_engine.queue_callback(done.wait)
+        return gradient
+
+    def _pickle_model(self, protocol: int) -> tuple[Any, ...]:
+        """DDP gives a copy a reducer with no hook, so the copy is enabled again."""
+        ddp = self.model()
+        state = {
+            key: value for key, value in ddp.__getstate__().items() if key not in self._overrides()
+        }
+        state["_comm_hooks"] = []
+        return _blank_model, (type(ddp), self.compress, self.f32_output), state
 
 
-def _watch_join(model: "weakref.ref[Any]", state: _Averaging, **options: Any) -> JoinHook:
-    ddp: Any = model()
-    state.divides_by_active_ranks = not options.get("divide_by_initial_world_size", True)
-    return _JoinWatcher(type(ddp).join_hook(ddp, **options), state)
+def _blank_model(cls: Any, compress: torch.dtype | None, f32_output: bool) -> Any:
+    """Saved models name this function. It is not collective, since one rank alone may copy."""
+    ddp = cls.__new__(cls)
+
+    def restore(state: dict[str, Any]) -> None:
+        del vars(ddp)["__setstate__"]
+        ddp.__setstate__(state)
+        averaging = _Averaging(ddp)
+        averaging.compress, averaging.f32_output = compress, f32_output
+
+    vars(ddp)["__setstate__"] = restore
+    return ddp

@@ -4,13 +4,15 @@ import ctypes
 import math
 import weakref
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from . import _c
-from ._comm import Communicator, communicator, resolve
+from ._groups import communicator, resolve
+from ._nccl import NcclCommunicator
 from ._tensors import check_tensor, type_of
 
 _GRANULE = 2 << 20  # CUDA shares memory in pages of this size
@@ -53,11 +55,15 @@ class _Block:
         return False
 
 
-def _ready_for_set_up(group: dist.ProcessGroup | None, function: str) -> Communicator:
+def _ready_for_set_up(group: dist.ProcessGroup | None, function: str) -> NcclCommunicator:
     dist.get_backend(resolve(group))  # raises if the group, and so its ncclComm_t, is destroyed
+    if "nccl" not in dist.get_backend_config(group):
+        raise ValueError(f"redop.{function} is for GPUs; make the group with backend='nccl'")
     if torch.cuda.is_current_stream_capturing():
         raise RuntimeError(f"redop.{function} cannot be captured in a graph; call it outside")
-    return communicator(group)
+    comm = cast(NcclCommunicator, communicator(group))
+    comm._follow_timeout()
+    return comm
 
 
 def empty(

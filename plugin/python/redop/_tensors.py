@@ -37,18 +37,18 @@ TYPES = {
     }.items()
 }
 
-_REDUCE_OPS = {
-    ReduceOp.SUM: Op("sum"),
-    ReduceOp.AVG: Op("avg"),
-    ReduceOp.PRODUCT: Op("prod"),
-    ReduceOp.MIN: Op("min"),
-    ReduceOp.MAX: Op("max"),
-    ReduceOp.BAND: Op("band"),
-    ReduceOp.BOR: Op("bor"),
-    ReduceOp.BXOR: Op("bxor"),
-}
-# Hashing one of these takes longer than all the checks of a call.
-_REDUCE_OPS_BY_ID = {id(member): op for member, op in _REDUCE_OPS.items()}
+# This is no dict, because torch.compile cannot hash these, and hashing one is slow.
+_REDUCE_OPS = (
+    (ReduceOp.SUM, Op("sum")),
+    (ReduceOp.AVG, Op("avg")),
+    (ReduceOp.PRODUCT, Op("prod")),
+    (ReduceOp.MIN, Op("min")),
+    (ReduceOp.MAX, Op("max")),
+    (ReduceOp.BAND, Op("band")),
+    (ReduceOp.BOR, Op("bor")),
+    (ReduceOp.BXOR, Op("bxor")),
+)
+_REDUCE_OPS_BY_ID = {id(member): op for member, op in _REDUCE_OPS}
 
 _nvrtc.preload(torch.version.cuda)
 
@@ -62,8 +62,8 @@ def accumulator(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if TYPES.get(dtype) in NARROW_TYPES else dtype
 
 
-def check_tensor(tensor: Tensor, what: str) -> None:
-    """Raises unless the tensor's values are exactly the bytes at its data_ptr()."""
+def check_tensor(tensor: Tensor, what: str) -> bool:
+    """Raises unless it is dense. Returns whether its values are the bytes at its data_ptr()."""
     if type(tensor) is not Tensor:
         if not isinstance(tensor, Tensor):
             raise TypeError(f"{what} must be a torch.Tensor, not {type(tensor).__name__}")
@@ -74,20 +74,37 @@ def check_tensor(tensor: Tensor, what: str) -> None:
             )
     if tensor.layout is not torch.strided:
         raise ValueError(f"{what} has layout {tensor.layout}; pass its to_dense()")
-    if not tensor.is_contiguous():
-        raise ValueError(f"{what} is not contiguous; pass its contiguous(), and copy results back")
-    if tensor.is_conj() or tensor.is_neg():
-        raise ValueError(f"{what} is a lazy view; pass its resolve_conj().resolve_neg()")
+    return bool(tensor.is_contiguous() and not (tensor.is_conj() or tensor.is_neg()))
 
 
 def refuse_device(tensor: Tensor, what: str, device: object) -> NoReturn:
     raise ValueError(f"{what} is on {tensor.device}; move it to {device}")
 
 
-def check_beside(tensor: Tensor, what: str, other: Tensor) -> None:
-    check_tensor(tensor, what)
+def check_beside(tensor: Tensor, what: str, other: Tensor) -> bool:
+    is_packed = check_tensor(tensor, what)
     if tensor.device != other.device:
         refuse_device(tensor, what, other.device)
+    return is_packed
+
+
+def check_writable(tensor: Tensor, what: str) -> None:
+    if any(n > 1 and step == 0 for n, step in zip(tensor.shape, tensor.stride(), strict=True)):
+        raise ValueError(f"{what} is expanded, so its elements share memory; pass its clone()")
+
+
+def packed(tensor: Tensor) -> Tensor:
+    """The tensor, or a copy of it, whose values are the bytes at its data_ptr()."""
+    return tensor.detach().resolve_conj().resolve_neg().contiguous()
+
+
+def overlap(first: Tensor, second: Tensor) -> bool:
+    """Whether two contiguous tensors share memory."""
+    return bool(-second.nbytes < second.data_ptr() - first.data_ptr() < first.nbytes)
+
+
+# Autograd then refuses a backward pass that needs the tensor's earlier values.
+mark_written: Callable[[Tensor], None] = torch.autograd.graph.increment_version
 
 
 _named = functools.lru_cache(maxsize=256)(Op)
@@ -110,10 +127,13 @@ def as_op(op: Any) -> Op:
             return _premulsum(factor.hex()) if type(factor) is float else Op("premulsum", factor)
     if type(op) is not ReduceOp.RedOpType:
         raise TypeError(f"op must be a name, a ReduceOp or a redop.Op, not {type(op).__name__}")
-    found = _REDUCE_OPS.get(op)
-    if found is None:
-        raise ValueError(f"{op} lacks a factor; pass redop.Op('premulsum', factor)")
-    return found
+    for member, known in _REDUCE_OPS:
+        if op is member:  # torch.compile 2.11 can compare them in no other way.
+            return known
+    for member, known in _REDUCE_OPS:
+        if op == member:
+            return known
+    raise ValueError(f"{op} lacks a factor; pass redop.Op('premulsum', factor)")
 
 
 def type_of(dtype: torch.dtype) -> int:
@@ -159,13 +179,22 @@ def bind_op(
     return bind(name, type_id, f32_output, data), argument if argument.is_cuda else None
 
 
+def argument_bytes(op: Op, source: Tensor) -> bytes:
+    """The op's args_t as it is now, for a source of this dtype; empty if it has no argument."""
+    if isinstance(op.argument, Tensor):
+        return _bytes_of(_argument_for(op, source).cpu())
+    where = host_data(op.name, type_of(source.dtype), op.argument).where
+    return where if isinstance(where, bytes) else b""
+
+
 def _bytes_of(tensor: Tensor) -> bytes:
     return ctypes.string_at(tensor.data_ptr(), tensor.nbytes)
 
 
 def _argument_for(op: Op, source: Tensor) -> Tensor:
     argument: Tensor = op.argument
-    check_tensor(argument, "the op's argument")
+    if not check_tensor(argument, "the op's argument"):
+        argument = packed(argument)
     if not argument.is_cpu and argument.device != source.device:
         refuse_device(argument, "the op's argument", source.device)
     if op.name not in SCALAR_OPS:

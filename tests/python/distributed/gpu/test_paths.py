@@ -1,6 +1,10 @@
 """Which path a call takes. The first three tests also run on the NCCL that PyTorch ships."""
 
+import ctypes
 import gc
+import re
+import tempfile
+import threading
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,7 +13,7 @@ import torch
 import torch.distributed as dist
 
 import redop
-from ranks import RANK, SHIPPED_NCCL, SIZE, everyones, expect, expect_equal, mean_of, say
+from ranks import RANK, SHIPPED_NCCL, SIZE, everyones, expect, expect_equal, mean_of, meet, say
 
 
 def last_path(group=None):
@@ -28,7 +32,7 @@ def test_the_nccl_in_use():
 
 
 @pytest.mark.parametrize(("count", "path"), [(1001, "peer-one-shot"), (1_048_583, "peer-staged")])
-def test_the_peer_path(count, path):
+def test_the_peer_path(count, path, peers):
     rows = everyones(count)
     tensor = rows[RANK].clone()
     redop.all_reduce(tensor, "avg")
@@ -36,7 +40,7 @@ def test_the_peer_path(count, path):
     assert last_path() == path
 
 
-def test_the_no_copy_path():
+def test_the_no_copy_path(peers):
     rows = everyones(1 << 20)
     tensor = redop.empty(RANK + 2, 1 << 20, dtype=torch.bfloat16)[1]
     redop.all_reduce(tensor.copy_(rows[RANK]), "avg", async_op=True).wait()
@@ -52,7 +56,7 @@ def test_the_no_copy_path():
         redop.release(tensor)
 
 
-def test_one_rank_out_of_memory_fails_all():
+def test_one_rank_out_of_memory_fails_all(peers):
     with pytest.raises(redop.Error if RANK else torch.OutOfMemoryError):
         redop.empty(1 if RANK else 1 << 50)
     redop.release(redop.empty(0))
@@ -71,7 +75,47 @@ def test_the_nccl_path_gives_the_same_bits(monkeypatch):
     assert path.startswith("nccl")
 
 
-def test_sub_groups():
+def test_the_nccl_path_is_freed_with_its_group(monkeypatch):
+    monkeypatch.setenv("REDOP_PATH", "nccl")
+    group = dist.new_group(backend="nccl")
+    redop.all_reduce(torch.ones(8, device="cuda"), group=group)
+    comm, path = redop.communicator(group), last_path(group)
+    dist.destroy_process_group(group)
+    del group
+    for turn in range(SIZE):  # A rank that waited for the others here would never let them go on.
+        if turn == RANK:
+            gc.collect()
+        meet()
+    for thread in threading.enumerate():
+        if thread.name == "redop closing":
+            thread.join(60)
+            assert not thread.is_alive()
+    expect(path.startswith("nccl") and not comm._handle, path)
+
+
+def test_a_groups_block_limit_applies(peers):
+    options = dist.ProcessGroupNCCL.Options()
+    options.config.max_ctas = 2
+    group = dist.new_group(backend="nccl", pg_options=options)
+    rows = everyones(1 << 22)
+    tensor = rows[RANK].clone()
+    redop.communicator(group)
+    graph = torch.cuda.CUDAGraph(keep_graph=True)
+    with torch.cuda.graph(graph):
+        redop.all_reduce(tensor, "avg", group)
+    graph.replay()
+    expect_equal(tensor, mean_of(rows))
+    with tempfile.NamedTemporaryFile("r") as dump:
+        driver = ctypes.CDLL("libcuda.so.1")
+        raw = ctypes.c_void_p(graph.raw_cuda_graph())
+        assert driver.cuGraphDebugDotPrint(raw, dump.name.encode(), 1) == 0
+        blocks = re.findall(r"redop_\w+\\<\\<\\<(\d+)", dump.read())
+    del graph
+    dist.destroy_process_group(group)
+    expect(blocks and max(map(int, blocks)) <= 2, blocks)
+
+
+def test_sub_groups(peers):
     groups = [dist.new_group(ranks, backend="nccl") for ranks in ([0, 2], [1, 3])]
     group, other = groups[RANK % 2], groups[1 - RANK % 2]
     rows = everyones(100)

@@ -30,8 +30,35 @@ def test_scatter_sums_in_f32(dtype):
     index = torch.arange(1000, device="cuda") * 7 % 10
     expected = src.new_ones(11, 3, dtype=torch.float64).index_add_(0, index, src.double())
     dst = src.new_ones(11, 3, dtype=dtype)
-    assert redop.scatter_reduce(dst, index, src, in_f32=True) is dst
+    assert redop.scatter_reduce(dst, index, src) is dst
     assert torch.equal(dst, expected.to(dtype))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "updates", "total"),
+    [(torch.bfloat16, [256, 1, 1], 258), (torch.float32, [1e-40, 1e-40], 2e-40)],
+)
+def test_scatter_loses_no_update(dtype, updates, total):
+    src = torch.tensor(updates, dtype=dtype).cuda()
+    index = torch.zeros(len(src), device="cuda", dtype=torch.int64)
+    got = redop.scatter_reduce(src.new_zeros(1), index, src)
+    assert got.item() == pytest.approx(total, rel=1e-4, abs=0)
+
+
+def test_the_fast_scatter_flushes_subnormals():
+    dst = torch.full((1,), 256.0, device="cuda", dtype=torch.bfloat16)
+    index = torch.zeros(1, device="cuda", dtype=torch.int64)
+    tiny = torch.tensor([1e-40]).cuda()
+    assert redop.scatter_reduce(tiny.new_zeros(1), index, tiny, fast=True).item() == 0
+    assert redop.scatter_reduce(dst, index, dst.new_full((1,), 2), fast=True).item() == 258
+
+
+def test_scatter_takes_any_strides():
+    src = everyones(15, torch.float32).view(3, 20).t()
+    index = (torch.arange(40, device="cuda") % 7)[::2]
+    dst = src.new_ones(3, 7).t()
+    expected = dst.index_add(0, index, src)
+    assert torch.equal(redop.scatter_reduce(dst, index, src), expected)
 
 
 def test_scatter_skips_and_reports_a_bad_index():

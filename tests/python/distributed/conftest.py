@@ -1,4 +1,4 @@
-"""Each of four ranks runs every test, in the same order."""
+"""Each of four ranks runs every test, in the same order: on GPUs, or over Gloo on the CPU."""
 
 import ctypes
 import os
@@ -9,7 +9,8 @@ import pytest
 import torch
 import torch.distributed as dist
 
-from ranks import RANK, SHIPPED_NCCL, SIZE
+import redop
+from ranks import DEVICE, RANK, SHIPPED_NCCL, SIZE
 from redop import _c
 
 # The op, its type, whether it writes f32, and the rank count.
@@ -38,25 +39,43 @@ def precompile(kernel):
     _c.check(function(name.encode(), _c.type_id(type_name), flags, 10 * major + minor, ranks))
 
 
-@pytest.fixture(scope="session", autouse=True)
-def world():
-    if SHIPPED_NCCL:  # it refuses ranks that share a GPU, unless they seem to be on other hosts
+def join(backend):
+    limit = timedelta(seconds=float(os.environ.get("REDOP_TIMEOUT", "100")))
+    store = dist.FileStore(os.environ["TEST_STORE"], SIZE)
+    dist.init_process_group(backend, timeout=limit, store=store, rank=RANK, world_size=SIZE)
+
+
+def join_on_gpus():
+    """The ranks spread over the machine's GPUs."""
+    if SHIPPED_NCCL and torch.cuda.device_count() < SIZE:
+        # An older NCCL refuses ranks that share a GPU, unless they seem to be on other hosts.
         os.environ["NCCL_HOSTID"] = f"host{RANK}"
     os.environ["CUBLAS_WORKSPACE_CONFIG"] = ":4096:8"
-    device = torch.device("cuda", RANK % torch.cuda.device_count())
-    torch.cuda.set_device(device)
+    torch.cuda.set_device(RANK % torch.cuda.device_count())
     # Compiling side by side, while NCCL connects, only saves time.
     with ThreadPoolExecutor() as pool:
         compiled = pool.map(precompile, [] if SHIPPED_NCCL else KERNELS[RANK::SIZE])
-        limit = timedelta(seconds=float(os.environ.get("REDOP_TIMEOUT", "100")))
-        store = dist.FileStore(os.environ["TEST_STORE"], SIZE)
-        dist.init_process_group(
-            "cpu:gloo,cuda:nccl", timeout=limit, store=store, rank=RANK, world_size=SIZE
-        )
-        dist.all_reduce(torch.zeros(1, device=device))
+        join("cpu:gloo,cuda:nccl")
+        dist.all_reduce(torch.zeros(1, device="cuda"))
         list(compiled)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def world():
+    if DEVICE == "cuda":
+        join_on_gpus()
+    else:
+        join("gloo")
     yield
     dist.destroy_process_group()
+
+
+@pytest.fixture(scope="session")
+def peers():
+    """Skips a test on GPUs that cannot use each other's memory."""
+    is_fused = _c.function("redop_comm_is_fused")(redop.communicator()._handle)
+    if torch.cuda.device_count() > 1 and not is_fused:
+        pytest.skip("these GPUs have no peer path")
 
 
 @pytest.fixture(scope="session")
