@@ -16,6 +16,7 @@ struct link {
     bool gathering;
     MPI_Request *requests;
     int capacity;
+    MPI_Request idle; /* never completes; to test it drives MPI */
 };
 
 static const char *explain(int result) {
@@ -86,7 +87,8 @@ static const char *open_link(link_t **made, const void *mpi_comm, const void *ch
                      .borrows = channel != NULL,
                      .tolerates_faults = faults_are_tolerated(),
                      .rank = *rank,
-                     .ranks = *ranks};
+                     .ranks = *ranks,
+                     .idle = MPI_REQUEST_NULL};
     if (!channel && !(problem = make_own_comm(link)))
         link->members = link->comm;
     return problem;
@@ -94,22 +96,26 @@ static const char *open_link(link_t **made, const void *mpi_comm, const void *ch
 
 static const char *connect_link(link_t *link, const redop_mpi_address_t *addresses) {
     for (int r = 0; r < link->ranks; r++)
-        if (addresses[r].tag == 0)
+        if (addresses[r].tag == 0 || addresses[r].channel != addresses[0].channel)
             return make_own_comm(link);
     link->addresses = addresses;
     return NULL;
 }
 
 static void close_link(link_t *link) {
-    if (link->owns_comm && !link->gathering && may_be_used(link->comm))
+    bool mpi_runs = link->borrows || may_be_used(link->comm); /* a borrower closes in good time */
+    if (link->idle != MPI_REQUEST_NULL && mpi_runs) {
+        PMPI_Grequest_complete(link->idle);
+        PMPI_Request_free(&link->idle);
+    }
+    if (link->owns_comm && !link->gathering && mpi_runs)
         PMPI_Comm_free(&link->comm);
     free(link->requests);
     free(link);
 }
 
-/* No message has the tag 0. */
 static redop_mpi_address_t address_of(const link_t *link, int rank) {
-    return link->addresses ? link->addresses[rank] : (redop_mpi_address_t){rank, 1};
+    return link->addresses ? link->addresses[rank] : (redop_mpi_address_t){.rank = rank};
 }
 
 static bool make_room(link_t *link) {
@@ -182,10 +188,24 @@ static void abandon(link_t *link) {
     link->posted = 0;
 }
 
-/* A probe that finds a message does not drive MPI, so this looks for one that never comes. */
+static int query_nothing(void *state, MPI_Status *status) {
+    (void)state, (void)status;
+    return MPI_SUCCESS;
+}
+
+static int free_nothing(void *state) { return query_nothing(state, NULL); }
+
+static int cancel_nothing(void *state, int complete) {
+    (void)complete;
+    return free_nothing(state);
+}
+
+/* A probe would not do: with some networks it drives only their own messages. */
 static const char *progress(link_t *link) {
-    int found;
-    PMPI_Iprobe(address_of(link, link->rank).rank, 0, link->comm, &found, MPI_STATUS_IGNORE);
+    int done;
+    if (link->idle == MPI_REQUEST_NULL)
+        PMPI_Grequest_start(query_nothing, free_nothing, cancel_nothing, NULL, &link->idle);
+    PMPI_Test(&link->idle, &done, MPI_STATUS_IGNORE);
     return known_fault(link);
 }
 

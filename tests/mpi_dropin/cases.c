@@ -244,7 +244,7 @@ static void large_request(void) {
     long before = usage().ru_maxrss;
     MPI_Request request;
     MPI_Iallreduce(MPI_IN_PLACE, values, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
-    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Waitall(1, &request, &(MPI_Status){0});
     CHECK(values[0] == triangle(ranks) && values[COUNT - 1] == triangle(ranks));
     CHECK(usage().ru_maxrss - before < 5 * KIB / 2);
     free(values);
@@ -252,6 +252,7 @@ static void large_request(void) {
 
 /* A rank that slept would keep one-sided calls on it waiting. */
 static void stays_awake(void) {
+    sum_ranks(MPI_COMM_WORLD);
     long before = usage().ru_nvcsw;
     if (rank == 0)
         usleep(300000);
@@ -413,8 +414,8 @@ static void spawns(void) {
     MPI_Comm_disconnect(&children);
 }
 
-/* In place of MPI_Init. */
-static int use_a_session(void) {
+/* In place of MPI_Init, or if `beside_world`, across MPI_Init and MPI_Finalize. */
+static int use_a_session(bool beside_world) {
 #ifdef MPI_SESSION_NULL
     MPI_Session session;
     MPI_Group group;
@@ -423,6 +424,11 @@ static int use_a_session(void) {
     MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
     MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
     MPI_Comm_create_from_group(group, "cases", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    if (beside_world) {
+        MPI_Init(NULL, NULL);
+        sum_ranks(comm);
+        MPI_Finalize();
+    }
     sum_ranks(comm);
     MPI_Comm_dup(comm, &other);
     if (rank_in(comm) == 0)
@@ -442,7 +448,7 @@ static int use_a_session(void) {
     MPI_Group_free(&group);
     return MPI_Session_finalize(&session);
 #else
-    return 1;
+    return 1 + beside_world;
 #endif
 }
 
@@ -485,7 +491,7 @@ int main(int argc, char **argv) {
         return list_features(), 0;
     alarm(seconds);
     if (strcmp(argv[1], "session") == 0)
-        return use_a_session();
+        return use_a_session(argc > 2);
     program = argv[0];
     MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &threads);
     rank = rank_in(MPI_COMM_WORLD);

@@ -19,15 +19,16 @@ REDOP_API redop_status_t redop_nccl_comm_from_mpi_at(struct ncclComm **result, c
 /* ---- For libredop-mpi.so alone ----------------------------------------------------------------
  */
 
-/* Where a rank receives on a channel, which is an MPI_Comm that many communicators share. A tag of
- * 0 says that it has none. */
+/* Where a rank receives on a channel, which is an MPI_Comm that many communicators share. All zeros
+ * is no address. */
 typedef struct {
+    uint32_t channel; /* its name */
     int rank, tag;
 } redop_mpi_address_t;
 
-/* A communicator that makes no MPI_Comm of its own if every rank has an address. Set-up uses only
- * blocking collectives on `mpi_comm`, which must outlive the result. Calls wait without limit
- * unless REDOP_TIMEOUT is set, and in a small reduce only the root waits. */
+/* A communicator that makes no MPI_Comm of its own if every rank has an address on one channel.
+ * Set-up uses only blocking collectives on `mpi_comm`, which must outlive the result. Calls wait
+ * without limit unless REDOP_TIMEOUT is set, and in a small reduce only the root waits. */
 REDOP_API redop_status_t redop_comm_borrow_mpi(redop_comm_t *comm, const void *mpi_comm,
                                                const void *channel, redop_mpi_address_t address);
 

@@ -77,19 +77,7 @@ static attachment_t *attached_to(MPI_Comm comm) {
 }
 
 static bool has_strangers(MPI_Comm comm) {
-    MPI_Group members, all, strangers;
-    int count = 1;
-    if (!has_merged || !world_is_running())
-        return false;
-    PMPI_Comm_group(comm, &members);
-    PMPI_Comm_group(MPI_COMM_WORLD, &all);
-    PMPI_Group_difference(members, all, &strangers);
-    PMPI_Group_size(strangers, &count);
-    PMPI_Group_free(&members);
-    PMPI_Group_free(&all);
-    if (count)
-        PMPI_Group_free(&strangers);
-    return count > 0;
+    return has_merged && world_is_running() && !ranks_lie_within(comm, MPI_COMM_WORLD);
 }
 
 static redop_status_t find_attachment(attachment_t **found, MPI_Comm comm) {
@@ -120,12 +108,11 @@ redop_status_t comm_find(redop_comm_t *found, MPI_Comm comm) {
     attachment_t *attachment;
     TRY(find_attachment(&attachment, comm));
     if (!attachment->comm) {
-        MPI_Comm shared = channel();
-        bool may_use_channel =
-            comm == MPI_COMM_WORLD || !(attachment->spans_jobs || job_has_sessions());
-        if (may_use_channel && !attachment->address.tag)
-            attachment->address = channel_claim();
-        TRY(redop_comm_borrow_mpi(&attachment->comm, &comm, &shared, attachment->address));
+        channel_t channel =
+            attachment->spans_jobs ? (channel_t){MPI_COMM_NULL, 0} : channel_for(comm);
+        channel_release(attachment->address); /* of a set-up that failed */
+        attachment->address = channel_claim(channel);
+        TRY(redop_comm_borrow_mpi(&attachment->comm, &comm, &channel.comm, attachment->address));
     }
     *found = attachment->comm;
     return REDOP_OK;

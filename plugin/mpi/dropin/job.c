@@ -14,7 +14,6 @@ static atomic_int sessions;
 
 bool job_is_changing(void) { return changing; }
 bool job_tolerates_faults(void) { return tolerates_faults; }
-bool job_has_sessions(void) { return sessions > 0; }
 
 bool world_is_running(void) {
     int started = 0, finished = 0;
@@ -35,7 +34,7 @@ static int end_world(MPI_Comm comm, int keyval, void *value, void *extra) {
     (void)comm, (void)keyval, (void)value, (void)extra;
     changing = true;
     comms_disconnect_all();
-    channel_close();
+    channel_close_world();
     if (sessions == 0)
         datatypes_end(true); /* MPICH warns of any that are left */
     return MPI_SUCCESS;
@@ -45,7 +44,7 @@ static redop_status_t start_world(void) {
     int key, ranks;
     tolerates_faults = faults_are_tolerated();
     TRY(settings_agree(MPI_COMM_WORLD));
-    TRY(channel_open());
+    TRY(channel_open_world());
     TRY(mpi_status(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, end_world, &key, NULL),
                    "MPI_Comm_create_keyval"));
     TRY(mpi_status(PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL), "MPI_Comm_set_attr"));
@@ -101,6 +100,12 @@ int own_Session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *session
 }
 
 int own_Session_finalize(MPI_Session *session) {
+    if (sessions == 1 && !world_is_running()) {
+        comms_disconnect_all();
+        datatypes_end(true);
+    }
+    if (sessions == 1)
+        channels_close_sessions();
     int result = real.Session_finalize(session);
     sessions -= result == MPI_SUCCESS;
     forget_handles_if_ended();
@@ -115,7 +120,8 @@ int own_Comm_create_from_group(MPI_Group group, const char *tag, MPI_Info info,
     if (result != MPI_SUCCESS || changing || *comm == MPI_COMM_NULL)
         return result;
     reduction_t call = {.function = "MPI_Comm_create_from_group", .comm = *comm};
-    return conclude(&call, settings_agree(*comm));
+    redop_status_t status = settings_agree(*comm);
+    return conclude(&call, status == REDOP_OK ? channel_cover(*comm) : status);
 }
 
 #endif

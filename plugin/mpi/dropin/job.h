@@ -16,9 +16,6 @@ bool job_is_changing(void);
 /* Whether MPI is to survive the death of a rank. */
 bool job_tolerates_faults(void);
 
-/* Whether a communicator may outlive the channel. */
-bool job_has_sessions(void);
-
 /* Collective. The same outcome on every rank. */
 redop_status_t settings_agree(MPI_Comm comm);
 

@@ -40,8 +40,8 @@ redop_status_t take_args(const started_t *started, const char *first, size_t str
 
 /* Under ULFM, a rank that gave up would leave the others waiting for its next step. */
 static bool may_take_steps(const reduction_t *call) {
-    return requests_advance_by_themselves() && channel() != MPI_COMM_NULL &&
-           !job_tolerates_faults() && !comm_spans_jobs(call->comm);
+    return requests_advance_by_themselves() && channel_of_world().name && !job_tolerates_faults() &&
+           !comm_spans_jobs(call->comm);
 }
 
 int serve_nonblocking(const served_t *served, size_t gather_limit) {

@@ -32,11 +32,12 @@ static card_t card_of(const stepped_t *stepped, int rank) {
 static redop_status_t post(void *context, int sends, void *buffer, size_t bytes, int peer) {
     stepped_t *stepped = context;
     redop_mpi_address_t theirs = card_of(stepped, peer).address;
+    MPI_Comm channel = channel_of_world().comm;
     MPI_Request request = MPI_REQUEST_NULL;
-    int result = sends ? PMPI_Isend(buffer, (int)bytes, MPI_BYTE, theirs.rank, theirs.tag,
-                                    channel(), &request)
-                       : PMPI_Irecv(buffer, (int)bytes, MPI_BYTE, theirs.rank,
-                                    stepped->own.address.tag, channel(), &request);
+    int result =
+        sends ? PMPI_Isend(buffer, (int)bytes, MPI_BYTE, theirs.rank, theirs.tag, channel, &request)
+              : PMPI_Irecv(buffer, (int)bytes, MPI_BYTE, theirs.rank, stepped->own.address.tag,
+                           channel, &request);
     return pending_add(&stepped->started.pending, request, result);
 }
 
@@ -105,7 +106,7 @@ static redop_status_t prepare(stepped_t *stepped, const served_t *served, char *
                                .post = post,
                                .context = stepped};
     TRY(redop_steps_create(&stepped->steps, started->op, &call, &stepped->own.node));
-    stepped->own.address = channel_claim();
+    stepped->own.address = channel_claim(channel_of_world());
     return stepped->own.address.tag ? REDOP_OK : FAIL(REDOP_SYSTEM, "MPI has no tag left for it");
 }
 
