@@ -21,6 +21,9 @@ if(MPI_C_FOUND)
     list(APPEND libraries redop-mpi)
 endif()
 
+add_custom_target(redop-products)
+add_dependencies(redop-products ${libraries} ${tools})
+
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_property(TARGET ${tools} APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib})
 set_property(TARGET ${libraries} APPEND PROPERTY INSTALL_RPATH $ORIGIN)

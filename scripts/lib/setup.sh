@@ -19,6 +19,8 @@ has_header() { echo "#include <$1>" | c++ -E -x c++ - >/dev/null 2>&1; }
 
 has_mpi() { has mpirun && has mpicc && echo '#include <mpi.h>' | mpicc -E -x c - >/dev/null 2>&1; }
 
+has_module() { python3 -c 'import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))' "$1"; }
+
 has_libfuzzer() { has clang && [ -n "$(find "$(clang -print-resource-dir)/" -name '*rt.fuzzer*')" ]; }
 
 # require NEED...: each is a program, or one of the names below. Installs what is missing, or says how.
@@ -28,6 +30,10 @@ require() {
         case $need in
             compiler) { has cc && has c++ && has make; } || apt+=(build-essential) dnf+=(gcc gcc-c++ make) ;;
             mpi) has_mpi || apt+=(openmpi-bin libopenmpi-dev) dnf+=(openmpi-devel) ;;
+            # The second MPI that the drop-in is tested on. Debian ranks it below Open MPI, which
+            # therefore keeps the plain names mpicc and mpirun.
+            mpich) ! has mpicc.openmpi || { has mpirun.mpich && has_header mpich/mpi.h; } || apt+=(mpich libmpich-dev) ;;
+            gfortran) has gfortran || apt+=(gfortran) dnf+=(gcc-gfortran) ;;
             gtest) has_header gtest/gtest.h || [ -n "${GTEST_ROOT:-}" ] || apt+=(libgtest-dev) dnf+=(gtest-devel) ;;
             libfuzzer) has_libfuzzer || apt+=(clang libclang-rt-dev) dnf+=(clang compiler-rt) ;;
             *) has "$need" || apt+=("$need") dnf+=("$need") ;;
@@ -76,8 +82,7 @@ install_wheel() {
 require_python() {
     local need missing=()
     for need in "$@"; do
-        python3 -c 'import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))' "${need%%:*}" ||
-            missing+=("${need#*:}")
+        has_module "${need%%:*}" || missing+=("${need#*:}")
     done
     [ ${#missing[@]} -gt 0 ] || return 0
     say "Installing ${missing[*]} into $root/.deps/python"
@@ -97,9 +102,18 @@ require_gpu_libraries() {
     compile "$@"
 }
 
+# The tests imitate NVML, from its header. A full CUDA toolkit has that, and so has a small wheel.
+require_nvml_header() {
+    grep -q '^REDOP_NVML_INCLUDE:.*NOTFOUND' "$build/CMakeCache.txt" || return 0
+    say "Installing NVML's header into $root/.deps/nvml"
+    python3 -m pip install --quiet --no-deps --upgrade --retries 0 --target "$root/.deps/nvml" 'nvidia-nvml-dev==13.0.*' &&
+        configure -DREDOP_NVML_INCLUDE="$root/.deps/nvml/nvidia/cu13/include"
+}
+
+# Every library and tool that `cmake --install` has, and no test.
 build_the_tools() {
     [ -f "$build/CMakeCache.txt" ] || configure -DREDOP_TESTS=OFF
     configure
-    compile redop-bench redop-info
-    [ "$(info --gpu-count)" -eq 0 ] || require_gpu_libraries redop-bench redop-info
+    compile redop-products
+    [ "$(info --gpu-count)" -eq 0 ] || require_gpu_libraries redop-products
 }
