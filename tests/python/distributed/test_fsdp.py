@@ -236,11 +236,12 @@ def test_the_smallest_f16_gradients_survive():
 
 @needs_pytorch("2.15")
 @any_mesh
-def test_bf16_parameters_with_f32_gradients(shape):
+@pytest.mark.parametrize("reduce_dtype", [None, BF16], ids=str)
+def test_bf16_parameters_with_f32_gradients(shape, reduce_dtype):
     model = layers()
     for layer in (model[0], model[1]):
         layer.weight.grad_dtype = F32
-    shard(model, shape)
+    shard(model, shape, reduce_dtype=reduce_dtype)
     with recorded_calls() as calls:
         backward(model, data())
     expect_equal(gradients(model), [*means(data(), dtype=F32)[:2], means(data())[2]])
