@@ -54,7 +54,7 @@ def submit(
             check_writable(out, "the output")
         mark_written(out)
 
-    call = Call(collective, op, binding, count, root)
+    call = (collective, op, binding, count, root)
     run = comm._run if is_packed else lambda *each: _run_on_copies(comm, receives, *each)
     if async_op:
         return comm._start(lambda: run(call, source, out), out, (source, argument))

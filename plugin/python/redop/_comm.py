@@ -8,7 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import torch
 import torch.distributed as dist
@@ -21,14 +21,9 @@ from ._tensors import AnyOp, bind_op
 ALL_REDUCE, REDUCE, REDUCE_SCATTER = range(3)
 
 
-class Call(NamedTuple):
-    """A collective whose arguments have been checked. A reduce-scatter counts one rank's share."""
-
-    collective: int
-    op: AnyOp
-    binding: Binding
-    elements: int
-    root: int
+# A checked call: its collective, op, binding, count (for a reduce-scatter, of one share) and root.
+# It is a plain tuple because making a named one shows in the time of a small all-reduce.
+Call: TypeAlias = "tuple[int, AnyOp, Binding, int, int]"
 
 
 class Communicator(abc.ABC):

@@ -53,7 +53,8 @@ class GlooCommunicator(Communicator):
         if threading.get_ident() != self._thread:
             self._start(lambda: self._run(call, source, out), out, ()).wait()
             return
-        receives = call.collective != REDUCE or call.root == self.rank
+        collective, *_, root = call
+        receives = collective != REDUCE or root == self.rank
         try:
             if not self._error:
                 result = self._exchange(call, source, out.dtype)
@@ -74,8 +75,9 @@ class GlooCommunicator(Communicator):
         self._carrier.set_timeout(self._options._timeout)
         binding = self._agree(call, source, dtype)
         self._path = "gloo"
-        scatters = call.collective == REDUCE_SCATTER
-        total = call.elements * (self.size if scatters else 1)
+        collective, _, _, elements, _ = call
+        scatters = collective == REDUCE_SCATTER
+        total = elements * (self.size if scatters else 1)
         shard = -(-total // self.size)
         counts = [max(0, min(shard, total - rank * shard)) for rank in range(self.size)]
         own = counts[self.rank]
@@ -91,10 +93,11 @@ class GlooCommunicator(Communicator):
 
     def _agree(self, call: Call, source: Tensor, dtype: torch.dtype) -> Binding:
         """Compares the ranks' calls, and binds the op to all their arguments."""
-        op, binding = as_op(call.op), call.binding
+        collective, any_op, binding, count, root = call
+        op = as_op(any_op)
         argument = argument_bytes(op, source)
-        facts = (call.collective, call.root, binding.type_id, binding.output_size)
-        facts += (zlib.crc32(op.name.encode(), len(argument)), call.elements)  # type: ignore[assignment]
+        name = zlib.crc32(op.name.encode(), len(argument))
+        facts = (collective, root, binding.type_id, binding.output_size, name, count)
         packed = torch.frombuffer(bytearray(_SIGNATURE.pack(*facts, argument)), dtype=torch.uint8)
         everyones = [_SIGNATURE.unpack(bytes(row)) for row in self._gather(packed).tolist()]
         for rank, theirs in enumerate(everyones):

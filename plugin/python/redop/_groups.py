@@ -56,13 +56,14 @@ def communicator(
 
 
 def communicator_for(group: dist.ProcessGroup | None, tensor: Tensor, what: str) -> Communicator:
+    gpu = tensor.get_device()
     if not (tensor.is_cuda or tensor.is_cpu):
         refuse_device(tensor, what, "the CPU or this rank's GPU")
     group = resolve(group)
     known = _of_group.get(group) or _of_group.setdefault(group, _OfGroup())
-    comm = known.by_device.get(tensor.get_device())
+    comm = known.by_device.get(gpu)
     if comm is None or not comm._is_open:
-        comm = known.by_device[tensor.get_device()] = _make(group, tensor, what, known.made)
+        comm = known.by_device[gpu] = _make(group, tensor, what, known.made)
         known.made += 1
     return comm
 
