@@ -30,7 +30,7 @@ class NcclCommunicator(Communicator):
         with torch.cuda.device(device):
             _c.call("redop_comm_create_nccl", self._handle, _connect(group, device, backend))
         self._lock = threading.RLock()  # The library takes one thread at a time.
-        self._handle_lock = threading.Lock()  # Abort must not wait for that thread.
+        self._handle_lock = threading.RLock()  # Abort must not wait for that thread.
         # The priority is high because other ranks' blocks spin until this rank's have started.
         self._side = torch.cuda.Stream(device, priority=-1)
         self._inputs_ready = torch.cuda.Event()
