@@ -40,8 +40,8 @@ static void prefetch(const fold_t *fold, int source, size_t from, size_t bytes) 
 }
 
 /* The subtree over 2^level sources from `first`. */
-REDOP_FN void fold_leaves(fold_t *fold, const redop_loops_t *loops, tile_t *acc, int first,
-                          int level, size_t at, size_t count) {
+static void fold_leaves(fold_t *fold, const redop_loops_t *loops, tile_t *acc, int first, int level,
+                        size_t at, size_t count) {
     redop_leaves_t leaves;
     leaves.first_rank = fold->subtree.first_rank + first;
     for (int k = 0; k < 1 << level; k++) {
@@ -58,8 +58,8 @@ REDOP_FN void fold_leaves(fold_t *fold, const redop_loops_t *loops, tile_t *acc,
 
 /* A binary counter: a new subtree joins each open one of its own size, and the last joins all.
  * That leaves `roots` of them open: 1, or 2 if the caller makes the last join. */
-REDOP_FN void fold_tile(fold_t *fold, const redop_loops_t *loops, int roots, size_t at,
-                        size_t count) {
+static void fold_tile(fold_t *fold, const redop_loops_t *loops, int roots, size_t at,
+                      size_t count) {
     int depth = 0;
     for (int first = 0; first < fold->subtree.sources;) {
         int left = fold->subtree.sources - first;

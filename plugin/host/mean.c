@@ -6,6 +6,14 @@
 #include <immintrin.h>
 #endif
 
+/* With every step instrumented in each of the loops, this file would take half a minute to compile.
+ */
+#if defined(__SANITIZE_ADDRESS__) && !defined(__clang__)
+#define STEP static __attribute__((noipa))
+#else
+#define STEP REDOP_FN
+#endif
+
 /* All but the pointers are constants in each loop, or as good as. */
 typedef struct {
     char *out;

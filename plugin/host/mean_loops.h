@@ -8,24 +8,24 @@ typedef double NAMED(f64_t) __attribute__((vector_size(VECTOR_BYTES)));
 #define F32 NAMED(f32_t)
 #define F64 NAMED(f64_t)
 
-TARGET REDOP_FN BITS NAMED(add)(BITS a, BITS b, bool f64) {
+TARGET STEP BITS NAMED(add)(BITS a, BITS b, bool f64) {
     return f64 ? (BITS)((F64)a + (F64)b) : (BITS)((F32)a + (F32)b);
 }
 
 /* Multiplying by the reciprocal of a power of two is exact. */
-TARGET REDOP_FN BITS NAMED(divide)(BITS sum, int n, bool power_of_two, bool f64) {
+TARGET STEP BITS NAMED(divide)(BITS sum, int n, bool power_of_two, bool f64) {
     if (power_of_two)
         return f64 ? (BITS)((F64)sum * (1.0 / n)) : (BITS)((F32)sum * (1.0F / (float)n));
     return f64 ? (BITS)((F64)sum / (double)n) : (BITS)((F32)sum / (float)n);
 }
 
 /* Zero times a value is NaN unless the value is finite. */
-TARGET REDOP_FN bool NAMED(all_finite)(BITS x, bool f64) {
+TARGET STEP bool NAMED(all_finite)(BITS x, bool f64) {
     return !(f64 ? ANY_NAN_F64((F64)x * 0.0) : ANY_NAN_F32((F32)x * 0.0F));
 }
 
 /* The lanes beyond `bytes` are zero. */
-TARGET REDOP_FN BITS NAMED(load)(const char *from, size_t bytes) {
+TARGET STEP BITS NAMED(load)(const char *from, size_t bytes) {
     BITS x = {0};
     long long part = 0;
     memcpy(bytes < sizeof x ? (void *)&part : (void *)&x, from, bytes);
@@ -33,18 +33,18 @@ TARGET REDOP_FN BITS NAMED(load)(const char *from, size_t bytes) {
 }
 
 /* The subtrees over sources k and k + 1, and k to k + 3, or as many of them as there are. */
-TARGET REDOP_FN BITS NAMED(two)(const job_t *job, int k, size_t at, size_t bytes) {
+TARGET STEP BITS NAMED(two)(const job_t *job, int k, size_t at, size_t bytes) {
     BITS a = NAMED(load)(job->src[k] + at, bytes);
     return k + 1 < job->sources ? NAMED(add)(a, NAMED(load)(job->src[k + 1] + at, bytes), job->f64)
                                 : a;
 }
 
-TARGET REDOP_FN BITS NAMED(four)(const job_t *job, int k, size_t at, size_t bytes) {
+TARGET STEP BITS NAMED(four)(const job_t *job, int k, size_t at, size_t bytes) {
     BITS a = NAMED(two)(job, k, at, bytes);
     return k + 2 < job->sources ? NAMED(add)(a, NAMED(two)(job, k + 2, at, bytes), job->f64) : a;
 }
 
-TARGET REDOP_FN BITS NAMED(mean)(const job_t *job, size_t at, size_t bytes) {
+TARGET STEP BITS NAMED(mean)(const job_t *job, size_t at, size_t bytes) {
     BITS sum = NAMED(four)(job, 0, at, bytes);
     if (job->sources > 4)
         sum = NAMED(add)(sum, NAMED(four)(job, 4, at, bytes), job->f64);
@@ -53,7 +53,7 @@ TARGET REDOP_FN BITS NAMED(mean)(const job_t *job, size_t at, size_t bytes) {
 
 #if VECTOR_BYTES == 16
 /* One step of what is left after the lines. A complex value never lies across two steps. */
-REDOP_FN bool take_step(const job_t *job, size_t *at, size_t bytes) {
+STEP bool take_step(const job_t *job, size_t *at, size_t bytes) {
     BITS mean = NAMED(mean)(job, *at, bytes);
     if (!NAMED(all_finite)(mean, job->f64))
         return false;
@@ -64,17 +64,17 @@ REDOP_FN bool take_step(const job_t *job, size_t *at, size_t bytes) {
 }
 #endif
 
-TARGET REDOP_FN size_t NAMED(run)(char *out, const void *const *src, int sources, int n, size_t at,
-                                  size_t end, bool bypass_cache, bool f64) {
+TARGET STEP size_t NAMED(run)(char *out, const void *const *src, int sources, int n, size_t at,
+                              size_t end, bool bypass_cache, bool f64) {
     enum { VECTORS = REDOP_LINE / VECTOR_BYTES };
     const size_t ahead = sources > 2 ? 512 : 1024;
-    job_t job; /* a copy, which no store to `out` can change */
+    job_t job; /* not zeroed, which would slow a short fold by a fifth */
     job.out = out;
     job.sources = sources;
     job.n = n;
     job.power_of_two = (n & (n - 1)) == 0;
     job.f64 = f64;
-    for (int k = 0; k < sources; k++)
+    for (int k = 0; k < sources; k++) /* a copy, which no store to `out` can change */
         job.src[k] = src[k];
     for (; at + REDOP_LINE <= end; at += REDOP_LINE) {
         size_t next = at + ahead < end ? at + ahead : at;

@@ -347,6 +347,8 @@ TEST(Library, HasTheSameFormsForBothCompilers) {
 }
 
 TEST(Library, CompilesForTheGpu) {
+    if (sandbox::is_sanitized)
+        GTEST_SKIP() << "it takes seconds, all of them in NVRTC";
     SKIP_WITHOUT_NVRTC();
     sandbox::in_parallel(std::size(widths), [](size_t i) {
         EXPECT_OK(redop_precompile(register_once(), widths[i], 0, i ? 90 : 75, 1));
