@@ -117,7 +117,7 @@ static redop_status_t take_first_fit(part_t *part, size_t bytes, size_t limit, u
         TRY(create_own(limit));
     taken_t **link = &taken;
     size_t offset = 0;
-    while (*link && (*link)->offset - offset < bytes) {
+    while (own && *link && (*link)->offset - offset < bytes) {
         /* Pairs with arena_leave: no rank reads the part any more. */
         if (atomic_load(departures(own->base + (*link)->offset)) == (*link)->users) {
             forget(link);

@@ -172,8 +172,13 @@ static void pending_dup(void) {
 
 /* The root does not start until the others have finished. */
 static void late_root(void) {
+#ifdef OPEN_MPI
+    const int most_calls = 300;
+#else
+    const int most_calls = 20; /* MPICH itself may queue only a few dozen messages */
+#endif
     for (int count = 2; count <= 64; count *= 32) {
-        const int calls = count == 2 ? 300 : 20, root = count == 2 ? 0 : ranks - 1;
+        const int calls = count == 2 ? most_calls : 20, root = count == 2 ? 0 : ranks - 1;
         for (int r = 1; rank == root && r < ranks; r++)
             MPI_Recv(NULL, 0, MPI_INT, MPI_ANY_SOURCE, count, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
         for (int call = 0; call < calls; call++) {

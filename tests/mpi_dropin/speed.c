@@ -39,7 +39,7 @@ static double seconds_each(run_t *run, const side_t *side, int times) {
     double start = MPI_Wtime();
     for (int i = 0; i < times; i++)
         own += run(side);
-    double seconds = (own ? own : MPI_Wtime() - start) / times;
+    double seconds = (own > 0 ? own : MPI_Wtime() - start) / times;
     sides[1].Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     return seconds;
 }

@@ -235,6 +235,10 @@ int pending_start(pending_t *pending, const reduction_t *call, int started) {
     if (status == REDOP_OK)
         status = pending_add(pending, *call->request, MPI_SUCCESS);
     *call->request = status == REDOP_OK ? pending->outer : MPI_REQUEST_NULL;
+    bool takes_steps = pending->advance;
     pthread_mutex_unlock(&lock);
+    /* Earlier calls then finish while later ones start, and do not all need scratch at once. */
+    for (int turn = 0; takes_steps && turn < 4; turn++)
+        poll_all();
     return conclude(call, status);
 }

@@ -77,6 +77,10 @@ static redop_status_t advance(pending_t *pending) {
     int done = 0;
     while (!done && pending->open_requests == 0) /* a step may have no message for this rank */
         TRY(redop_steps_advance(stepped->steps, &done));
+    if (done) { /* the program may not look at the request for a long time */
+        redop_steps_destroy(stepped->steps);
+        stepped->steps = NULL;
+    }
     return REDOP_OK;
 }
 
