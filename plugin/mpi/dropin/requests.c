@@ -52,7 +52,9 @@ static void step(pending_t *pending) {
         error_save(&pending->error, pending->advance(pending));
     if (pending->open_requests)
         return;
-    PMPI_Grequest_complete(pending->outer);
+    MPI_Request outer = pending->outer;
+    pending->ended = true;
+    PMPI_Grequest_complete(outer);
     let_go(pending);
 }
 
@@ -97,6 +99,8 @@ static int poll_all(void) {
 
 /* MPI raises what this gives. */
 static int conclude_once(pending_t *pending) {
+    if (!pending->ended)
+        return MPI_SUCCESS;
     if (!pending->concluded && pending->error.status == REDOP_OK)
         error_save(&pending->error, pending->deliver(pending));
     if (!pending->concluded && error_repeat(&pending->error) != REDOP_OK)
@@ -117,8 +121,7 @@ static int query(void *state, MPI_Status *status) {
  */
 static int drop(void *state) {
     pending_t *pending = state;
-    if (pending->holders == 1)
-        conclude_once(pending);
+    conclude_once(pending);
     let_go(pending);
     return MPI_SUCCESS;
 }
@@ -170,7 +173,7 @@ static void poll_sparingly(void) {
 
 static int poll_one(void *state, MPI_Status *status) {
     (void)status;
-    if (((pending_t *)state)->holders > 1)
+    if (!((pending_t *)state)->ended)
         poll_sparingly();
     return MPI_SUCCESS;
 }

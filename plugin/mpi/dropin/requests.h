@@ -22,6 +22,7 @@ typedef struct pending {
     MPI_Request outer;
     int open_requests;
     saved_error_t error;
+    atomic_bool ended; /* orders the steps, on whichever thread, before the delivery */
     bool concluded;
     atomic_int holders;
     struct pending *next_ready;
