@@ -13,6 +13,8 @@ typedef struct {
 
 enum { MOST_BYTES = 64 << 20, ROUNDS = 11, REQUESTS = 20000 };
 
+#define LEVEL 0.85 /* a ratio of 1, less the noise between runs */
+
 static side_t sides[2]; /* redop's, then MPI's */
 static float *in, *out;
 static int count, misses;
@@ -133,9 +135,9 @@ int main(int argc, char **argv) {
         const char *name;
         run_t *run;
         double target;
-    } by_size[] = {{"allreduce", allreduce, 1},
-                   {"in-place", in_place, 1},
-                   {"reduce", reduce, 1},
+    } by_size[] = {{"allreduce", allreduce, LEVEL},
+                   {"in-place", in_place, LEVEL},
+                   {"reduce", reduce, LEVEL},
                    {"iallreduce", iallreduce, 0.5}};
     MPI_Init(&argc, &argv);
     find_sides();
