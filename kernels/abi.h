@@ -84,12 +84,34 @@ enum {
     SIGN_COUNT_LOW,
     SIGN_COUNT_HIGH,
     SIGNATURE_WORDS,
-    SIGN_SHARED_ARGS = SIGNATURE_WORDS /* compared only with REDOP_CHECK */
+    SIGN_SHARED_ARGS = SIGNATURE_WORDS, /* the arguments that `prepare` does not take */
+    SIGN_PLAN,                          /* the peer path's blocks and tiles */
+    CALL_REFUSED = 0xff,                /* as SIGN_COLLECTIVE: the rank could not make the call */
 };
 
+/* The failure of `rank`, whose signature first differs from that of `other` in this field. */
+ABI_FN uint32_t failure_of_mismatch(uint32_t field, uint32_t rank, uint32_t word, uint32_t other,
+                                    uint32_t others_word) {
+    if (field == SIGN_COLLECTIVE && (word == CALL_REFUSED || others_word == CALL_REFUSED))
+        return failure_of_rank(FAILED_LOCALLY, word == CALL_REFUSED ? rank : other);
+    return failure_word(FAILED_MISMATCH, rank, other, field);
+}
+
+/* The handshake of the nccl path. Its size is fixed, so it arrives even if the calls differ. */
 typedef struct {
-    uint32_t word[SIGN_SHARED_ARGS + 2];
+    char args[REDOP_LIMIT_ARGS];
+    uint32_t word[SIGN_SHARED_ARGS + 1];
+    uint32_t number; /* the call's; a record with another is left over from an earlier call */
 } call_record_t;
+
+/* A failure_word, or 0 if `other` has made the same call or has not been heard from. */
+ABI_FN uint32_t compare_records(const call_record_t *records, uint32_t rank, uint32_t other) {
+    const call_record_t *own = &records[rank], *theirs = &records[other];
+    for (uint32_t w = 0; theirs->number == own->number && w <= SIGN_SHARED_ARGS; w++)
+        if (theirs->word[w] != own->word[w])
+            return failure_of_mismatch(w, rank, own->word[w], other, theirs->word[w]);
+    return 0;
+}
 
 ABI_FN uint32_t digest_of_args(const char *args, uint32_t bytes) {
     uint32_t digest = 0;
@@ -104,7 +126,9 @@ typedef struct {
     const char *device;     /* NULL: the arguments are among the kernel's parameters */
     uint64_t required_bits; /* a divisor is zero if it has none of these; 0 for other ops */
     uint32_t stride;        /* from one source's to the next, on the device; 0 if they share */
-    uint32_t given;
+    uint16_t bytes;
+    uint8_t given;
+    uint8_t narrow_type; /* 0, or the narrow float at `device`, which stands for an f32 scalar */
 } kernel_args_t;
 
 /* ---- The fold kernel ---- */
@@ -118,6 +142,13 @@ typedef struct {
     int32_t sources, first_rank, ranks;
     uint32_t failure; /* what to report of a zero divisor */
 } fold_params_t;
+
+/* What a general kernel is told in place of being compiled for it. */
+typedef struct {
+    uint32_t op; /* an index into the list in plugin/cuda/general.c */
+    uint32_t lanes, in_size, out_size;
+    uint32_t reads_partials, writes_partials;
+} general_fold_t;
 
 /* ---- The peer kernels ---- */
 
@@ -135,6 +166,7 @@ typedef struct {
 
 enum {
     HELLO_REGISTERED = SIGNATURE_WORDS,
+    HELLO_PLAN = SIGN_PLAN,
     HELLO_ADDRESSES = 8,
     HELLO_ARGS = 12,
     HELLO_WORDS = HELLO_ARGS + REDOP_LIMIT_ARGS / 4 + 4,
@@ -143,7 +175,8 @@ enum {
 typedef struct {
     uint32_t calls; /* epochs live here, not in parameters, which a graph would freeze */
     uint32_t barriers[31];
-    uint32_t arrived[15][32];                  /* [team][rank] */
+    uint32_t arrived[14][32]; /* [team][rank] */
+    uint32_t left[32];        /* the last registered call that each rank has left */
     uint64_t hello[2][MAX_PEERS][HELLO_WORDS]; /* a word and the call's epoch in each */
 } block_control_t;
 
@@ -168,8 +201,10 @@ typedef struct {
     uint32_t steps;
     uint32_t result_takers; /* a bit for each rank that gets results from other owners */
     uint32_t registered;    /* the call's number if this rank's buffers are, else 0 */
+    uint32_t plan;          /* a hash of the blocks and tiles */
     uint32_t counts_staging, compares_args;
-    int32_t rank;
+    int32_t rank, ranks;
+    uint32_t general_op; /* as in general_fold_t; counts and tiles are then in bytes */
 } peer_params_t;
 
 /* The multimem kernel stages in a second window, laid out as the first. */

@@ -26,7 +26,7 @@ public:
         char *out = own.out ? own.out + first(step) * OUT_SIZE : nullptr;
         char *shared = p_.result_takers ? slot(p_.rank, filling(), p_.rank) : nullptr;
         fold_range<TEAM_THREADS, 2, reuse::normal>(
-            call_.functor(heard), RANKS, tile_count(own, step), thread(),
+            call_.functor(heard), call_.ranks(), tile_count(own, step), thread(),
             [&](int r) { return r == p_.rank ? in : received + r * p_.slot_bytes; },
             [&](int k) { return k == 0 ? out : shared; }, [&](int r) { return heard[r].args(); });
     }
@@ -48,22 +48,27 @@ public:
         const uint64_t tile =
             p_.steps < DIRECT_LONG_STEPS ? p_.tile : min(p_.tile, DIRECT_TILE_PACKS * LANES);
 #pragma unroll 1
-        for (uint64_t at = place(0) * tile; at < count; at += tile * TEAMS * gridDim.x) {
+        for (uint64_t at = place(0) * tile; at < count && !call_.failed;
+             at += tile * TEAMS * gridDim.x) {
+            const bool failed = call_.has_failed(); // asked early, so that the tile hides the load
             fold_range<TEAM_THREADS, RANKS, reuse::streaming>(
-                op, RANKS, static_cast<uint32_t>(min(count - at, tile)), thread(),
+                op, call_.ranks(), static_cast<uint32_t>(min(count - at, tile)), thread(),
                 [&](int r) { return heard[r].address(0) + at * IN_SIZE; },
                 [&](int k) {
                     char *out = heard[call_.neighbour(k)].address(1);
                     return out ? out + at * OUT_SIZE : nullptr;
                 },
                 [&](int r) { return heard[r].args(); });
+            call_.failed = failed;
         }
+        // If any thread has stopped short, none may tell the peers that the shard is whole.
+        call_.failed = ptx::sync_any(1 + index(), TEAM_THREADS, call_.failed);
     }
 };
 
-__device__ __forceinline__ bool all_registered(const greeting *heard) {
+__device__ __forceinline__ bool all_registered(const peer_call &call, const greeting *heard) {
     bool all = true;
-    for (int r = 0; r < RANKS; r++)
+    for (int r = 0; r < call.ranks(); r++)
         all &= heard[r].word[HELLO_REGISTERED] != 0;
     return all;
 }
@@ -75,7 +80,7 @@ extern "C" __global__ void __launch_bounds__(PEER_THREADS, 1)
                  const __grid_constant__ redop::peer_table peers,
                  const __grid_constant__ redop::op_args by_value) {
     using namespace redop;
-    __shared__ greeting heard[RANKS];
+    __shared__ greeting heard[MOST_RANKS];
     peer_call call = begin_call(p, peers);
     folding_team team(call);
     call.greet(heard, by_value);
@@ -84,7 +89,7 @@ extern "C" __global__ void __launch_bounds__(PEER_THREADS, 1)
         call.listen(heard);
         if (call.failed)
             return call.end();
-        if (all_registered(heard)) {
+        if (all_registered(call, heard)) {
             team.fold_direct(heard);
             call.let_next_start();
             team.barrier(); // peers are done with our buffers, and our output is whole

@@ -68,7 +68,7 @@ template <class Visit>
 __device__ __forceinline__ void each_pack_of_others(const peer_call &call, const Visit &visit) {
     const uint32_t packs = call.p.tile / LANES;
 #pragma unroll 2
-    for (uint32_t i = threadIdx.x; i < (RANKS - 1) * packs; i += blockDim.x) {
+    for (uint32_t i = threadIdx.x; i < (call.ranks() - 1) * packs; i += blockDim.x) {
         int owner = call.neighbour(1 + i / packs);
         if (uint32_t at = i % packs * LANES; at < block_share(call.p, call.peers.of[owner]))
             visit(owner, at);
@@ -80,7 +80,7 @@ __device__ __forceinline__ void receive_inputs(peer_call &call, uint32_t at, in_
     call.await([&] {
         int missing = -1;
 #pragma unroll
-        for (int r = 0; r < RANKS; r++)
+        for (int r = 0; r < call.ranks(); r++)
             missing = peek_pack(call, r, at, INPUT_LINE, x[r]) || r == call.p.rank ? missing : r;
         return missing;
     });
@@ -90,7 +90,7 @@ template <class Pack>
 __device__ __forceinline__ void share_result(const peer_call &call, uint32_t at, const Pack &y) {
     if constexpr (RESULTS_CAN_TRAVEL) {
 #pragma unroll
-        for (int k = 1; k < RANKS; k++)
+        for (int k = 1; k < call.ranks(); k++)
             if (int to = call.neighbour(k); call.p.result_takers >> to & 1)
                 send_pack(call, to, at, RESULT_LINE, y);
     }
@@ -115,14 +115,14 @@ extern "C" __global__ void __launch_bounds__(PEER_THREADS, 1)
                   const __grid_constant__ redop::peer_table peers,
                   const __grid_constant__ redop::op_args by_value) {
     using namespace redop;
-    __shared__ greeting heard[RANKS];
+    __shared__ greeting heard[MOST_RANKS];
     peer_call call = begin_call(p, peers);
     const peer_entry_t &own = peers.of[p.rank];
     const uint32_t count = block_share(p, own);
 
     // A thread's first pack is under way together with the greetings.
     uint32_t at = threadIdx.x * LANES;
-    in_pack mine, x[RANKS];
+    in_pack mine, x[MOST_RANKS];
     if (at < count)
         mine = read_input(p, own, at);
     each_pack_of_others(call, [&](int owner, uint32_t its) {
@@ -138,7 +138,7 @@ extern "C" __global__ void __launch_bounds__(PEER_THREADS, 1)
 #pragma unroll 1
     while (at < count && !call.failed) {
         out_pack y = fold_pack<true>(
-            call.functor(heard), RANKS, [&](int r) { return r == p.rank ? mine : x[r]; },
+            call.functor(heard), call.ranks(), [&](int r) { return r == p.rank ? mine : x[r]; },
             [&](int r) { return heard[r].args(); });
         if (p.result_takers)
             share_result(call, at, y);

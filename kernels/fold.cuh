@@ -1,6 +1,7 @@
 // N buffers into one. plugin/cuda/fold.c launches it.
 #pragma once
 
+#include "kernels/args.cuh"
 #include "kernels/reduce.cuh"
 
 namespace redop {
@@ -33,8 +34,9 @@ extern "C" __global__ void __launch_bounds__(FOLD_THREADS, redop::RANKS <= 8 &&
     if constexpr (op_parts::has_args) {
         for (uint32_t i = threadIdx.x; i < sizeof staged; i += FOLD_THREADS)
             reinterpret_cast<char *>(&staged)[i] =
-                p.args.device ? on_device(i / sizeof(op_args))[i % sizeof(op_args)]
-                              : reinterpret_cast<const char *>(&by_value)[i];
+                p.args.device
+                    ? device_args_byte(p.args, on_device(i / sizeof(op_args)), i % sizeof(op_args))
+                    : reinterpret_cast<const char *>(&by_value)[i];
         __syncthreads();
         if (is_zero_divisor(p.args, staged.of[0])) {
             ptx::store_relaxed(&p.status->failure, p.failure);

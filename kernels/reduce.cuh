@@ -1,48 +1,13 @@
-// The contract's tree, and the loop that applies it to a range: the core of every kernel. The text
-// before this header defines redop_op (the op's source), REDOP_RANKS and REDOP_OUTPUT_IS_F32.
+// The contract's tree, and the loop that applies it to a range: the core of every kernel.
 #pragma once
 
-#include "kernels/abi.h"
-#include "kernels/access.cuh"
-#include "kernels/subtree.cuh"
-
-namespace redop {
-
-#ifndef REDOP_READS_PARTIALS
-#define REDOP_READS_PARTIALS 0
-#define REDOP_WRITES_PARTIALS 0
+#if REDOP_GENERAL
+#include "kernels/general_op.cuh"
+#else
+#include "kernels/one_op.cuh"
 #endif
 
-using whole_op = detail::completed<redop_op::source::redop_parts>;
-constexpr bool IS_SUBTREE = REDOP_READS_PARTIALS || REDOP_WRITES_PARTIALS;
-using op_parts =
-    detail::either<IS_SUBTREE, subtree_op<whole_op, REDOP_READS_PARTIALS, REDOP_WRITES_PARTIALS>,
-                   whole_op>;
-using in_element = op_parts::stored_in;
-using out_element =
-    detail::either<REDOP_OUTPUT_IS_F32 && !REDOP_WRITES_PARTIALS, float, op_parts::stored_out>;
-using op_args = op_parts::args;
-
-struct op_functor : detail::pack_functor<op_parts, in_element, out_element> {
-    int first_rank; // of source 0
-
-    __device__ __forceinline__ explicit op_functor(int n, const op_args *args = nullptr,
-                                                   int first = 0)
-        : pack_functor(n, args), first_rank(first) {}
-};
-
-constexpr int RANKS = REDOP_RANKS;            // 0: known only at run time
-constexpr int RANK_SLOTS = RANKS ? RANKS : 1; // for arrays, which may not be empty
-constexpr uint32_t IN_SIZE = sizeof(in_element);
-constexpr uint32_t OUT_SIZE = sizeof(out_element);
-constexpr uint32_t LANES = pack_lanes(IN_SIZE, sizeof(op_parts::acc), OUT_SIZE);
-
-using in_pack = pack<in_element, LANES>;
-using out_pack = pack<out_element, LANES>;
-using partial = op_functor::partial<LANES>;
-
-// Unrolled, with the sources of large elements left to the loop below to save code and registers.
-constexpr bool UNROLLS = RANKS > 0 && RANKS * sizeof(in_pack) <= 384 && sizeof(partial) <= 256;
+namespace redop {
 
 template <int First, int Count, class Leaf>
 __device__ __forceinline__ partial unrolled_tree(const op_functor &op, const Leaf &leaf) {
@@ -60,7 +25,7 @@ __device__ __forceinline__ partial unrolled_tree(const op_functor &op, const Lea
 // the last source closes them all.
 template <class Leaf>
 __device__ __forceinline__ partial looped_tree(const op_functor &op, int n, const Leaf &leaf) {
-    partial open[RANKS ? 4 : 31];
+    partial open[IS_GENERAL ? 2 : RANKS ? 4 : 31];
     int depth = 0;
 #pragma unroll 1
     for (int r = 0;; r++) {
@@ -74,25 +39,89 @@ __device__ __forceinline__ partial looped_tree(const op_functor &op, int n, cons
     }
 }
 
-// Folds the packs that `read(r)` gives; `args(r)` points at source r's arguments.
+#if REDOP_GENERAL
+
+// The same tree again, for up to MAX_PEERS sources. Aligned groups of four keep their loads in
+// flight together. `leaf(x, r)` makes an accumulator of what `read(r)` gave.
+template <class Read, class Leaf>
+__device__ __forceinline__ partial tree_of_fours(const op_functor &op, int n, const Read &read,
+                                                 const Leaf &leaf) {
+    return looped_tree(op, (n + 3) / 4, [&](int group) {
+        const int first = 4 * group, count = n - first;
+        decltype(read(0)) x[4];
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            if (i < count)
+                x[i] = read(first + i);
+        auto pair = [&](int i) {
+            partial a = leaf(x[i], first + i);
+            return i + 1 < count ? op.combine(a, leaf(x[i + 1], first + i + 1)) : a;
+        };
+        partial a = pair(0);
+        return count > 2 ? op.combine(a, pair(2)) : a;
+    });
+}
+
 template <bool Unrolled, class Read, class Args>
 __device__ __forceinline__ out_pack fold_pack(const op_functor &op, int n, const Read &read,
                                               const Args &args) {
-    auto leaf = [&](int r) { return op.prepare(read(r), op.first_rank + r, args(r)); };
-    if constexpr (Unrolled)
-        return op.finish(unrolled_tree<0, RANKS>(op, leaf));
-    else
-        return op.finish(looped_tree(op, n, leaf));
+    return op.finish(tree_of_fours(
+        op, n, read, [&](const in_pack &x, int r) { return op.prepare(x, r, args(r)); }));
 }
 
+#else
+
+// The tree over the packs that `read(r)` gives; `args(r)` points at source r's arguments.
+template <bool Unrolled, class Read, class Args>
+__device__ __forceinline__ partial tree_of(const op_functor &op, int n, const Read &read,
+                                           const Args &args) {
+    auto leaf = [&](int r) { return op.prepare(read(r), op.first_rank + r, args(r)); };
+    if constexpr (Unrolled)
+        return unrolled_tree<0, RANKS>(op, leaf);
+    else
+        return looped_tree(op, n, leaf);
+}
+
+// Folds those packs into `y`. Fails only if the op has a shortcut, and it does not hold for them.
+template <bool Unrolled, class Read, class Args>
+__device__ __forceinline__ bool fold_quickly(out_pack &y, const op_functor &op, int n,
+                                             const Read &read, const Args &args) {
+    const op_functor quick = op_functor::going(detail::way::shortcut, op);
+    const partial root = tree_of<Unrolled>(quick, n, read, args);
+    y = quick.finish(root);
+    return op_functor::shortcut_holds(root);
+}
+
+// This never fails. Its second try is a loop, which keeps the code short.
+template <bool Unrolled, class Read, class Args>
+__device__ __forceinline__ out_pack fold_pack(const op_functor &op, int n, const Read &read,
+                                              const Args &args) {
+    out_pack y;
+    if (fold_quickly<Unrolled>(y, op, n, read, args))
+        return y;
+    if constexpr (op_functor::has_shortcut) {
+        const op_functor full = op_functor::going(detail::way::in_full, op);
+        in_pack x[RANK_SLOTS]; // a loop cannot index the registers that an unrolled tree reads
+#pragma unroll
+        for (int r = 0; Unrolled && r < RANKS; r++)
+            x[r] = read(r);
+        y = full.finish(tree_of<false>(
+            full, n, [&](int r) { return Unrolled ? x[r] : read(r); }, args));
+    }
+    return y;
+}
+
+#endif
+
 // Threads [0, Threads) fold `count` elements from `source(r)` into each `sink(k)` that is not NULL.
-// Sink 0 is the caller's own buffer. A thread reads all of a pack before it writes, so a sink may
-// be a source.
+// Sink 0 is the caller's own buffer; `Sinks` of 0 means n. A thread reads all of a pack before it
+// writes, so a sink may be a source.
 template <int Threads, int Sinks, reuse Reads, class Source, class Sink, class Args>
 __device__ __forceinline__ void fold_range(const op_functor &op, int n, uint32_t count,
                                            uint32_t thread, const Source &source, const Sink &sink,
                                            const Args &args) {
-    uint32_t whole = 0;
+    uint32_t rest = thread; // this thread's first pack for the last loop
+#if !REDOP_GENERAL
     if constexpr (UNROLLS) {
         constexpr int unroll = fold_unroll(RANKS, sizeof(in_pack));
         const char *from[RANK_SLOTS];
@@ -105,7 +134,9 @@ __device__ __forceinline__ void fold_range(const op_functor &op, int n, uint32_t
 #pragma unroll
         for (int k = 0; k < Sinks; k++)
             aligned &= is_aligned_for<out_pack>(sink(k));
-        whole = aligned ? count / LANES : 0;
+        uint32_t whole = aligned ? count / LANES : 0;
+        rest +=
+            op_functor::has_shortcut ? (whole + Threads - 1 - thread) / Threads * Threads : whole;
 
 #pragma unroll 1
         for (uint32_t first = thread; first < whole; first += unroll * Threads) {
@@ -123,8 +154,13 @@ __device__ __forceinline__ void fold_range(const op_functor &op, int n, uint32_t
                 uint32_t i = first + u * Threads;
                 if (i >= whole)
                     break;
-                out_pack y = fold_pack<true>(
-                    op, n, [&](int r) { return x[u][r]; }, args);
+                out_pack y;
+                if (!fold_quickly<true>(
+                        y, op, n, [&](int r) { return x[u][r]; }, args)) {
+                    rest = i; // a second try here would cost this loop its registers
+                    whole = 0;
+                    break;
+                }
                 if (sink(0))
                     store_aligned<reuse::streaming>(sink(0) + i * sizeof y, y);
 #pragma unroll
@@ -134,17 +170,19 @@ __device__ __forceinline__ void fold_range(const op_functor &op, int n, uint32_t
             }
         }
     }
+#endif
 
-    // What is left: a last partial pack, or everything when a buffer is misaligned.
+    // What is left: a last partial pack, or everything after a misaligned buffer or a failed
+    // shortcut.
 #pragma unroll 1
-    for (uint32_t at = (whole + thread) * LANES; at < count; at += Threads * LANES) {
+    for (uint32_t at = rest * LANES; at < count; at += Threads * LANES) {
         uint32_t left = min(count - at, LANES);
         out_pack y = fold_pack<false>(
             op, n,
             [&](int r) { return load_any<in_pack>(source(r) + at * IN_SIZE, left * IN_SIZE); },
             args);
 #pragma unroll 1
-        for (int k = 0; k < Sinks; k++)
+        for (int k = 0; k < (Sinks ? Sinks : n); k++)
             if (sink(k))
                 store_any(sink(k) + at * OUT_SIZE, y, left * OUT_SIZE);
     }

@@ -18,9 +18,9 @@ public:
     __device__ __forceinline__ void barrier() {
         barriers_++;
         ptx::sync(1 + index(), TEAM_THREADS);
-        if (int other = thread(); other < RANKS && !call_.failed) {
+        if (int other = thread(); other < call_.ranks() && !call_.failed) {
             if (other == p_.rank) {
-                call_.failed = ptx::load_relaxed(failure_of(call_.peers.of[other])) != 0;
+                call_.failed = call_.has_failed();
                 call_.control(other).barriers[index()] = barriers_;
             } else {
                 ptx::store_release(&call_.control(other).arrived[index()][p_.rank], barriers_);
@@ -63,7 +63,8 @@ protected:
     __device__ __forceinline__ uint32_t filled() const { return 1 - barriers_ % 2; }
 
     __device__ __forceinline__ char *slot(int rank, uint32_t half, int writer) const {
-        return call_.staging(rank) + ((index() * 2 + half) * RANKS + writer) * p_.slot_bytes;
+        return call_.staging(rank) +
+               ((index() * 2 + half) * call_.ranks() + writer) * p_.slot_bytes;
     }
 
     // Which tile of a shard this team takes at a step, and that tile's first element.
@@ -81,13 +82,28 @@ protected:
     // One transfer with each other rank, all their loads in flight together.
     template <reuse Reads, reuse Writes, class Describe>
     __device__ __forceinline__ void copy(const Describe &describe) const {
-        constexpr int others = RANKS - 1, unroll = others > 4 ? 1 : 8 / others;
+        if constexpr (RANKS) {
+            copy_with<Reads, Writes, RANKS - 1>(
+                [&](int k) { return describe(call_.neighbour(k + 1)); });
+        } else {
+#pragma unroll 1
+            for (int first = 1; first < call_.ranks(); first += 2)
+                copy_with<Reads, Writes, 2>([&](int k) {
+                    return first + k < call_.ranks() ? describe(call_.neighbour(first + k))
+                                                     : transfer{};
+                });
+        }
+    }
+
+    template <reuse Reads, reuse Writes, int others, class Describe>
+    __device__ __forceinline__ void copy_with(const Describe &describe) const {
+        constexpr int unroll = others > 4 ? 1 : 8 / others;
         transfer t[others];
         uint32_t longest = 0;
         bool ragged = false;
 #pragma unroll
         for (int k = 0; k < others; k++) {
-            t[k] = describe(call_.neighbour(k + 1));
+            t[k] = describe(k);
             ragged |= vector_bytes(t[k]) != t[k].bytes;
             t[k].bytes = vector_bytes(t[k]);
             longest = max(longest, t[k].bytes);
@@ -106,7 +122,7 @@ protected:
         }
 #pragma unroll 1
         for (int k = 0; ragged && k < others; k++) {
-            transfer rest = describe(call_.neighbour(k + 1));
+            transfer rest = describe(k);
             uint32_t done = vector_bytes(rest);
             copy_loose(rest.to + done, rest.from + done, rest.bytes - done, thread(), TEAM_THREADS);
         }

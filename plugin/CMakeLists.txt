@@ -16,7 +16,8 @@ target_link_libraries(redop_forms PRIVATE redop_private)
 add_library(redop_support STATIC
     ${REDOP_GENERATED}/embedded.c
     core/cache.c core/error.c core/files.c core/library.c core/log.c core/settings.c
-    host/process.c ops/map.c cuda/device.c cuda/dialect.c cuda/driver.c cuda/nvrtc.c nccl/api.c)
+    host/process.c ops/map.c cuda/device.c cuda/dialect.c cuda/driver.c cuda/nvrtc.c nccl/api.c
+    nccl/config.c nccl/destroy.c)
 set_source_files_properties(${REDOP_GENERATED}/embedded.c PROPERTIES GENERATED ON)
 add_dependencies(redop_support redop_embedded)
 target_link_libraries(redop_support PUBLIC redop_private)
@@ -28,10 +29,12 @@ target_link_libraries(redop_plans PUBLIC redop_private)
 add_library(redop SHARED
     core/last_error.c core/op.c core/registry.c core/trace.c core/types.c core/version.c
     host/fold.c host/form.c host/node.c
-    cuda/fold.c cuda/kernels.c cuda/order.c
+    cuda/chain.c cuda/fold.c cuda/general.c cuda/kernels.c cuda/order.c cuda/preload.c cuda/wanted.c
+    team/heap.c team/sockets.c
     coll/collectives.c coll/comm.c coll/group.c coll/jobs.c coll/lockstep.c coll/stats.c coll/verdict.c
-    nccl/agree.c nccl/bracket.c nccl/gpu_comm.c nccl/messages.c nccl/messages_connect.c nccl/multimem.c
-    nccl/peer.c nccl/peer_connect.c nccl/register.c nccl/setup.c nccl/siblings.c nccl/watchdog.c)
+    nccl/agree.c nccl/bracket.c nccl/gather.c nccl/gpu_comm.c nccl/kernel_set.c nccl/messages.c
+    nccl/messages_connect.c nccl/multimem.c nccl/peer.c nccl/peer_connect.c nccl/register.c nccl/scalar.c
+    nccl/setup.c nccl/siblings.c nccl/watchdog.c)
 add_library(redop::redop ALIAS redop)
 target_include_directories(redop PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)

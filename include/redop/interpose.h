@@ -11,6 +11,7 @@ extern "C" {
 enum {
     REDOP_COMM_PATIENT = 1,   /* wait without limit unless REDOP_TIMEOUT is set */
     REDOP_COMM_PEER_ONLY = 2, /* with no peer path, fail on all ranks with REDOP_UNSUPPORTED */
+    REDOP_COMM_NCCL_OPS = 4,  /* load in advance only the ops that NCCL has, on floats */
 };
 
 /* redop_comm_create_nccl with the flags above, which redop_comm_create_mpi_at takes too. */
@@ -22,6 +23,34 @@ REDOP_API redop_status_t redop_comm_create_nccl_with(redop_comm_t *comm, struct 
  */
 REDOP_API redop_status_t redop_comm_create_nccl_until(redop_comm_t *comm, struct ncclComm *nccl,
                                                       unsigned flags, const int *cancelled);
+
+typedef struct {
+    unsigned flags;
+    const int *cancelled;    /* as above, or NULL */
+    const void *nccl_config; /* the ncclConfig_t that the communicator was made with, or NULL */
+    const redop_t *ops;      /* to load in advance, besides the built-in ones */
+    size_t op_count;
+    redop_status_t failure; /* this rank's own, with which set-up is to fail on all */
+    const char *reason;
+} redop_comm_options_t;
+
+/* The same, with every option. What they point to must last until the group ends. */
+REDOP_API redop_status_t redop_comm_create_nccl_from(redop_comm_t *comm, struct ncclComm *nccl,
+                                                     const redop_comm_options_t *options);
+
+/* Around work that the caller puts on the ncclComm_t itself, so that it keeps its place among
+ * redop's calls. The second comes once NCCL has launched. For a group, any of its streams will do.
+ */
+REDOP_API redop_status_t redop_comm_before_nccl(redop_comm_t comm, redop_stream_t stream);
+REDOP_API redop_status_t redop_comm_after_nccl(redop_comm_t comm, redop_stream_t stream);
+
+/* On an NCCL communicator, in place of a collective that this rank cannot make, for the reason in
+ * redop_last_error. Unless all ranks refuse it, the call fails on all. Returns `status`. */
+REDOP_API redop_status_t redop_comm_refuse(redop_comm_t comm, redop_stream_t stream,
+                                           redop_status_t status);
+
+/* Binds premulsum's scalar as NCCL has it, in the element's type. */
+REDOP_API redop_status_t redop_set_element_scalar(redop_t op, const void *scalar, int on_device);
 
 typedef struct {
     const void *key;
@@ -46,8 +75,8 @@ REDOP_API int redop_comm_is_fused(redop_comm_t comm);
 REDOP_API redop_status_t redop_comm_limit_blocks(redop_comm_t comm, int blocks);
 
 /* As redop_comm_register, for memory that the caller has registered as an ncclWindow_t and will
- * deregister itself. `window` may be NULL, as NCCL sometimes leaves it: all ranks then get
- * REDOP_UNSUPPORTED. */
+ * deregister itself, once its calls have ended. `window` may be NULL, as NCCL sometimes leaves it:
+ * all ranks then get REDOP_UNSUPPORTED. */
 REDOP_API redop_status_t redop_comm_adopt_window(redop_comm_t comm, void *window, void *buffer,
                                                  size_t bytes);
 

@@ -171,8 +171,8 @@ typedef struct redop_comm *redop_comm_t;
 struct ncclComm;
 
 /* Collective over an ncclComm_t, which must outlive the result; not inside an NCCL group. Allocates
- * all that later calls need. A thread that drives several ranks makes these calls in one redop
- * group, and *comm is then set by redop_group_end. */
+ * and loads what later calls need. A thread that drives several ranks makes these calls in one
+ * redop group, and *comm is then set by redop_group_end. */
 REDOP_API redop_status_t redop_comm_create_nccl(redop_comm_t *comm, struct ncclComm *nccl);
 
 /* Waits for this rank's calls to end, then frees. Graphs that captured them must not run again. */
@@ -189,7 +189,8 @@ REDOP_API redop_status_t redop_comm_status(redop_comm_t comm);
  * buffers knows whether the other ranks' were registered too only once it has run. */
 REDOP_API const char *redop_comm_last_path(redop_comm_t comm);
 
-/* Compiles and loads now what calls with this op would otherwise load on first use. Local. */
+/* Compiles and loads this op's own kernels, which waits for the device. Without it, the contract's
+ * first table may take a slower, general kernel, and other ops load on first use. Local. */
 REDOP_API redop_status_t redop_comm_prepare(redop_comm_t comm, redop_t op);
 
 /* Collective; ranks may pass different sizes. Calls whose buffers are 16-byte aligned and lie in
@@ -209,7 +210,9 @@ REDOP_API redop_status_t redop_comm_deregister(redop_comm_t comm, void *buffer);
  * may be captured, and calls on different streams run one after another. On an MPI communicator
  * the call blocks.
  *
- * In place is recv == send, or for reduce-scatter recv == send + rank * recvcount elements. */
+ * In place is recv == send, or for reduce-scatter recv == send + rank * recvcount elements; on an
+ * NCCL communicator, any rank's share will do. There, a call whose buffers only some ranks refuse
+ * ends on all, and fails the communicator. */
 REDOP_API redop_status_t redop_allreduce(const void *send, void *recv, size_t count,
                                          redop_type_t type, redop_t op, redop_comm_t comm,
                                          redop_stream_t stream);

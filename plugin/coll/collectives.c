@@ -26,6 +26,15 @@ static redop_status_t take_counts(shape_t *shape, const request_t *request) {
     return REDOP_OK;
 }
 
+/* As in NCCL, the output of a reduce-scatter may be any rank's share of the input. On the GPU's
+ * staged paths, element i of every share has been sent before element i of the output is written.
+ */
+static bool overwrites_a_share(const call_t *call) {
+    size_t offset = (uintptr_t)call->recv - (uintptr_t)call->send;
+    return call->shape.collective == REDUCE_SCATTER && !call->comm->blocks_the_caller &&
+           offset < call_input_bytes(call) && offset % call_output_bytes(call) == 0;
+}
+
 static redop_status_t check_buffers(const call_t *call, const char *function) {
     const shape_t *shape = &call->shape;
     size_t copies = shape->collective == REDUCE_SCATTER ? (size_t)shape->ranks : 1, bytes;
@@ -44,7 +53,7 @@ static redop_status_t check_buffers(const call_t *call, const char *function) {
                     "%s: the buffers overlap, and an op whose input and output differ "
                     "in size cannot work in place",
                     function);
-    if (call->recv != call->send + output.first * shape->in_size)
+    if (call->recv != call->send + output.first * shape->in_size && !overwrites_a_share(call))
         return FAIL(REDOP_INVALID, "%s: the buffers partly overlap; in place is recv == send%s",
                     function,
                     shape->collective == REDUCE_SCATTER ? " + rank * recvcount elements" : "");
@@ -67,7 +76,9 @@ static redop_status_t check_op(const op_t *op, redop_comm_t comm, const request_
     return op_check_sources(op, comm->ranks);
 }
 
-static redop_status_t admit(call_t *call, const request_t *request, const op_t *op) {
+/* NCCL refuses these arguments too, so the other ranks are not told, and the caller may try again.
+ */
+static redop_status_t describe(call_t *call, const request_t *request, const op_t *op) {
     redop_comm_t comm = call->comm;
     TRY(comm_check(comm, request->function));
     TRY(check_op(op, comm, request));
@@ -85,8 +96,11 @@ static redop_status_t admit(call_t *call, const request_t *request, const op_t *
                     "%s is for MPI communicators; on NCCL's, group one "
                     "redop_reduce for each rank",
                     request->function);
-    if (request->counts)
-        TRY(take_counts(&call->shape, request));
+    return request->counts ? take_counts(&call->shape, request) : REDOP_OK;
+}
+
+static redop_status_t admit(call_t *call, const request_t *request, const op_t *op) {
+    redop_comm_t comm = call->comm;
     TRY(check_buffers(call, request->function));
     TRY(comm_explain(comm->transport->failure(comm)));
     memcpy(&call->op, op, offsetof(op_t, bytes) + op_args_size(op));
@@ -105,11 +119,14 @@ static redop_status_t submit(const request_t *request, const op_t *op, redop_com
     call.shape.offsets = NULL;
     call.path = VIA_NONE;
     call.step = 0;
-    call.lacks_kernel = false;
-    redop_status_t status = admit(&call, request, op);
-    if (status == REDOP_OK)
+    call.refused = false;
+    redop_status_t status = describe(&call, request, op);
+    bool described = status == REDOP_OK;
+    if (described && (status = admit(&call, request, op)) == REDOP_OK)
         return group_submit(&call);
     free(call.shape.offsets);
+    if (described && !(status == REDOP_INVALID && comm->checks_pointers))
+        return group_submit_refusal(comm, stream, status);
     return group_refuse(status);
 }
 

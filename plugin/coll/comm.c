@@ -34,7 +34,8 @@ redop_status_t comm_explain(uint32_t failure) {
                                          [SIGN_OP] = "op",
                                          [SIGN_COUNT_LOW] = "count",
                                          [SIGN_COUNT_HIGH] = "count",
-                                         [SIGN_SHARED_ARGS] = "op's arguments"};
+                                         [SIGN_SHARED_ARGS] = "op's arguments",
+                                         [SIGN_PLAN] = "limit on thread blocks"};
     unsigned reporter = failure_reporter(failure), culprit = failure_culprit(failure);
     switch (failure_kind(failure)) {
     case 0:
@@ -72,7 +73,7 @@ redop_status_t comm_explain(uint32_t failure) {
                     "the communicator has failed");
     default:
         return FAIL(REDOP_TRANSPORT,
-                    "a call could not be carried out on rank %u, whose own error "
+                    "rank %u refused a call or could not carry it out, and its own error "
                     "says why; the communicator has failed",
                     reporter);
     }
@@ -103,6 +104,11 @@ uint64_t random_token(void) {
 
 void call_signature(const call_t *call, uint32_t signature[SIGNATURE_WORDS]) {
     const shape_t *shape = &call->shape;
+    if (call->refused) {
+        memset(signature, 0, SIGNATURE_WORDS * sizeof *signature);
+        signature[SIGN_COLLECTIVE] = CALL_REFUSED;
+        return;
+    }
     uint64_t count = shape->count;
     if (shape->offsets)
         count = hash_to_64(

@@ -18,8 +18,8 @@ typedef struct {
     redop_stream_t stream;
     size_t max_blocks;
     path_t path;
-    size_t step;       /* the transport's, starting at 0 */
-    bool lacks_kernel; /* on this rank; the call is to run without it, and fail on all */
+    size_t step;  /* the transport's, starting at 0 */
+    bool refused; /* on this rank, so it only tells the others; see call_make_refusal */
     op_t op;
 } call_t;
 
@@ -51,6 +51,10 @@ struct redop_comm {
     path_t last_path;
     uint32_t paths_taken;   /* a bit for each */
     bool checks;            /* REDOP_CHECK */
+    uint64_t token;         /* equal on all ranks; it orders the communicators of a group */
+    const void *context;    /* the CUDA context, whose default stream its calls may name */
+    bool tells_refusals;    /* other ranks would wait for a call that this one has refused */
+    bool checks_pointers;   /* NCCL would refuse a bad buffer too, so the caller may try again */
     bool blocks_the_caller; /* true of MPI communicators, which alone take uneven scatters */
 };
 
@@ -76,13 +80,26 @@ void call_signature(const call_t *call, uint32_t signature[SIGNATURE_WORDS]);
 
 /* With REDOP_CHECK even an empty call meets the others, whose counts may not be 0. */
 static inline bool call_is_idle(const call_t *call) {
-    return call->shape.count == 0 && !(call->comm->checks && call->comm->ranks > 1);
+    return call->shape.count == 0 && !call->refused &&
+           !(call->comm->checks && call->comm->ranks > 1);
 }
 
-/* Bytes of arguments that REDOP_CHECK holds equal. If `prepare` takes them, they may differ. */
+/* Bytes of arguments that must be equal on all ranks. If `prepare` takes them, they may differ. A
+ * user's may hold padding, so only REDOP_CHECK compares those. */
 static inline size_t call_compared_args_size(const call_t *call) {
-    bool shared = call->comm->checks && !call->op.variant->layout.prepare_takes_args;
-    return shared && call->shape.count ? op_args_size(&call->op) : 0;
+    bool shared = call->shape.count && !call->op.variant->layout.prepare_takes_args;
+    return shared && (call->comm->checks || (call->op.named->traits & OP_BUILT_IN))
+               ? op_args_size(&call->op)
+               : 0;
+}
+
+/* Turns a call into one that moves no data and has no op, but takes the call's turn. If every rank
+ * has refused the call, it changes nothing; otherwise it fails the communicator on all. */
+static inline void call_make_refusal(call_t *call) {
+    call->shape = (shape_t){.ranks = call->comm->ranks, .in_size = 1, .out_size = 1};
+    call->send = call->recv = NULL;
+    call->max_blocks = 1;
+    call->refused = true;
 }
 
 /* Yet to be planned. The carrier's context is the call. */

@@ -13,7 +13,7 @@
 typedef struct {
     redop_status_t (*send)(void *context, const void *from, size_t bytes, int peer);
     redop_status_t (*receive)(void *context, void *to, size_t bytes, int peer);
-    /* May be NULL. `part` may be this rank's place in `all`. */
+    /* May be NULL. `part` is this rank's place in `all`. The first step never uses it. */
     redop_status_t (*all_gather)(void *context, const void *part, void *all, size_t bytes);
     redop_status_t (*fold)(void *context, subtree_t subtree, const void *const *src, void *dst,
                            size_t count);

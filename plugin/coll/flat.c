@@ -12,34 +12,25 @@ static const char *input_of(const exchange_t *x, range_t piece) {
     return x->send + piece.first * x->shape->in_size;
 }
 
-static bool gathers_inputs(const exchange_t *x) {
-    return x->carrier->all_gather && x->shape->collective == ALLREDUCE && !x->plan.shares_results;
-}
-
-/* An all-gather packs the slots tightly. */
-static char *slot_of(const exchange_t *x, int rank, range_t own) {
-    size_t stride = gathers_inputs(x) ? own.count * x->shape->in_size : slot_bytes(x);
-    return x->network->scratch + (size_t)rank * stride;
+static char *slot_of(const exchange_t *x, int rank) {
+    return x->network->scratch + (size_t)rank * slot_bytes(x);
 }
 
 /* In our own slot, if it is only passing through. */
 static char *own_result(const exchange_t *x, range_t own) {
     char *result = plan_result(&x->plan, own, own_rank(x), own_rank(x), x->recv);
-    return result ? result : slot_of(x, own_rank(x), own);
+    return result ? result : slot_of(x, own_rank(x));
 }
 
 static redop_status_t scatter(const exchange_t *x, size_t round) {
     const shape_t *shape = x->shape;
     range_t own = plan_piece(&x->plan, round, own_rank(x));
-    if (gathers_inputs(x))
-        return x->carrier->all_gather(x->context, input_of(x, own), x->network->scratch,
-                                      own.count * shape->in_size);
     for (int k = 1; k < shape->ranks; k++) {
         int to = (own_rank(x) + k) % shape->ranks,
             from = (own_rank(x) + shape->ranks - k) % shape->ranks;
         range_t theirs = plan_piece(&x->plan, round, to);
         if (own.count)
-            TRY(x->carrier->receive(x->context, slot_of(x, from, own), own.count * shape->in_size,
+            TRY(x->carrier->receive(x->context, slot_of(x, from), own.count * shape->in_size,
                                     from));
         if (theirs.count)
             TRY(x->carrier->send(x->context, input_of(x, theirs), theirs.count * shape->in_size,
@@ -54,7 +45,7 @@ static redop_status_t fold(const exchange_t *x, size_t round) {
         return REDOP_OK;
     const void *src[MAX_FLAT_RANKS];
     for (int r = 0; r < x->shape->ranks; r++)
-        src[r] = r == own_rank(x) ? input_of(x, own) : slot_of(x, r, own);
+        src[r] = r == own_rank(x) ? input_of(x, own) : slot_of(x, r);
     return x->carrier->fold(x->context, whole_tree(x->shape->ranks), src, own_result(x, own),
                             own.count);
 }

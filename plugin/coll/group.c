@@ -21,7 +21,8 @@ static _Thread_local group_t group;
 redop_status_t call_admit(call_t *call) {
     redop_comm_t comm = call->comm;
     redop_status_t status = comm->transport->admit ? comm->transport->admit(call) : REDOP_OK;
-    if (status != REDOP_OK && status != REDOP_INVALID && status != REDOP_UNSUPPORTED)
+    if (status != REDOP_OK && status != REDOP_INVALID && status != REDOP_UNSUPPORTED &&
+        !comm->tells_refusals)
         comm->transport->fail(comm, failure_of_rank(FAILED_LOCALLY, (uint32_t)comm->rank));
     return status;
 }
@@ -35,6 +36,8 @@ redop_status_t call_run(call_t *call) {
 
 static void account(const call_t *call) {
     redop_comm_t comm = call->comm;
+    if (call->refused)
+        return;
     if (!(comm->paths_taken >> call->path & 1) && comm->rank == 0 && call->path != VIA_NONE)
         log_line("a call on %zu bytes is the first of these %d ranks to take %s: %s",
                  call_input_bytes(call), comm->ranks, path_name(call->path),
@@ -63,6 +66,25 @@ redop_status_t group_submit(call_t *call) {
     group.calls = grown;
     group.calls[group.call_count++] = *call;
     return REDOP_OK;
+}
+
+redop_status_t group_submit_refusal(redop_comm_t comm, redop_stream_t stream,
+                                    redop_status_t status) {
+    saved_error_t cause = {0};
+    error_save(&cause, group_refuse(status));
+    if (comm->tells_refusals && !comm->transport->failure(comm)) {
+        call_t refusal = {.comm = comm, .stream = stream};
+        call_make_refusal(&refusal);
+        group_submit(&refusal);
+    }
+    return error_take(&cause);
+}
+
+redop_status_t redop_comm_refuse(redop_comm_t comm, redop_stream_t stream, redop_status_t status) {
+    TRY(group_refuse(comm_check(comm, "redop_comm_refuse")));
+    if (status == REDOP_OK)
+        return group_refuse(FAIL(REDOP_INVALID, "redop_comm_refuse: the status is no failure"));
+    return group_submit_refusal(comm, stream, status);
 }
 
 redop_status_t group_submit_job(const void *key, redop_status_t (*run)(void *data), void *data) {
@@ -102,6 +124,25 @@ static redop_status_t run_group(group_t *closed) {
     return status;
 }
 
+/* A refusal drops the whole group, so the other ranks of each of its communicators must hear. */
+static void tell_of_refusal(group_t *closed) {
+    bool any = false;
+    size_t kept = 0;
+    for (size_t i = 0; i < closed->call_count; i++)
+        any |= closed->calls[i].refused;
+    for (size_t i = 0; any && i < closed->call_count; i++) {
+        call_t *call = &closed->calls[i];
+        bool tells = call->comm->tells_refusals && !call_is_idle(call);
+        for (size_t k = 0; tells && k < kept; k++)
+            tells = closed->calls[k].comm != call->comm;
+        free(call->shape.offsets);
+        call_make_refusal(call);
+        if (tells)
+            memmove(&closed->calls[kept++], call, sizeof *call);
+    }
+    lockstep_run(closed->calls, kept);
+}
+
 static redop_status_t close_group(bool run) {
     if (group.depth == 0)
         return FAIL(REDOP_INVALID, "no group is open on this thread; call redop_group_start first");
@@ -109,6 +150,8 @@ static redop_status_t close_group(bool run) {
         return REDOP_OK;
     group_t closed = group; /* running a call may open a group of its own */
     group = (group_t){0};
+    if (closed.refused.status != REDOP_OK && run)
+        tell_of_refusal(&closed);
     redop_status_t status = error_take(&closed.refused);
     if (status == REDOP_OK && run)
         status = run_group(&closed);

@@ -13,6 +13,8 @@ typedef struct worker {
     const redop_job_t *first, *end;
     struct worker *crew, *crew_end;
     _Atomic uint64_t turn;
+    _Atomic(const job_step_t *) step; /* until it has been posted */
+    int step_result;
     pthread_t thread;
     bool started;
     saved_error_t error;
@@ -27,6 +29,45 @@ bool job_has_turn(uint64_t token) {
         if (atomic_load(&other->turn) < atomic_load(&self->turn))
             return false;
     return true;
+}
+
+static bool must_post_for_all(void) {
+    for (const worker_t *other = self->crew; other < self->crew_end; other++)
+        if (atomic_load(&other->step) ? other < self : atomic_load(&other->turn) == TURN_UNKNOWN)
+            return false;
+    return true;
+}
+
+static void post_steps(worker_t *first, worker_t *end) {
+    const job_step_t *own = atomic_load(&self->step), *step;
+    own->begin();
+    for (worker_t *worker = first; worker < end; worker++)
+        if ((step = atomic_load(&worker->step)))
+            worker->step_result = step->post(step->data);
+    int result = own->end();
+    /* This thread's own step goes last, so that no other takes itself for the first meanwhile. */
+    for (worker_t *worker = end; worker-- > first;) {
+        if (!atomic_load(&worker->step))
+            continue;
+        worker->step_result = worker->step_result ? worker->step_result : result;
+        atomic_store(&worker->step, NULL);
+    }
+}
+
+int job_step_together(const job_step_t *step) {
+    if (atomic_load(&self->turn) != TURN_UNKNOWN) {
+        step->begin();
+        int posted = step->post(step->data), ended = step->end();
+        return posted ? posted : ended;
+    }
+    atomic_store(&self->step, step);
+    while (atomic_load(&self->step)) {
+        if (must_post_for_all() && atomic_load(&self->step))
+            post_steps(self, self->crew_end);
+        else
+            sleep_microseconds(50);
+    }
+    return self->step_result;
 }
 
 /* A job that fails does not stop the next: the other ranks will be in it. */

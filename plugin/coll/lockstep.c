@@ -28,15 +28,14 @@ typedef struct {
     int waits_for;
 } links_t;
 
-/* A default stream's handle names a different stream on each device, so for GPU calls it orders
- * nothing here. Blocking calls all share it. */
+/* A default stream's handle names a different stream in each context. Blocking calls share one. */
 static const void *order_key(const call_t *call, int order) {
     const uintptr_t last_default_stream = 2;
-    if (order == BY_STREAM && call->comm->blocks_the_caller)
+    if (order == BY_COMM)
+        return call->comm;
+    if (call->comm->blocks_the_caller)
         return NULL;
-    return order == BY_COMM || (uintptr_t)call->stream <= last_default_stream
-               ? (void *)call->comm
-               : (void *)call->stream;
+    return (uintptr_t)call->stream <= last_default_stream ? call->comm->context : call->stream;
 }
 
 /* `latest` has room for every call, and holds the latest call of each key so far. */
@@ -83,6 +82,28 @@ static redop_status_t run_linked(call_t *calls, size_t count, links_t *links, ca
     return error_take(&first);
 }
 
+/* Stable, and quick when there are few communicators. */
+static bool sort_by_token(call_t *calls, size_t count) {
+    bool sorted = true;
+    for (size_t i = 1; i < count; i++)
+        sorted &= calls[i - 1].comm->token <= calls[i].comm->token;
+    call_t *listed = sorted ? NULL : malloc(count * sizeof *calls);
+    if (!listed)
+        return sorted;
+    memcpy(listed, calls, count * sizeof *calls);
+    for (size_t placed = 0; placed < count;) {
+        uint64_t next = UINT64_MAX;
+        for (size_t i = 0; i < count; i++)
+            if (placed == 0 || listed[i].comm->token > calls[placed - 1].comm->token)
+                next = min_size(next, listed[i].comm->token);
+        for (size_t i = 0; i < count; i++)
+            if (listed[i].comm->token == next)
+                calls[placed++] = listed[i];
+    }
+    free(listed);
+    return true;
+}
+
 redop_status_t lockstep_run(call_t *calls, size_t count) {
     if (count == 0)
         return REDOP_OK;
@@ -90,7 +111,7 @@ redop_status_t lockstep_run(call_t *calls, size_t count) {
     size_t *latest = calloc(count, sizeof *latest);
     call_t **ready = calloc(count, sizeof(call_t *));
     bool *done = calloc(count, sizeof *done);
-    bool allocated = links && latest && ready && done;
+    bool allocated = links && latest && ready && done && sort_by_token(calls, count);
     for (int order = 0; allocated && order < ORDERS; order++)
         link_calls(calls, count, order, links, latest);
     redop_status_t status =

@@ -8,7 +8,8 @@
 /* One step of each call. A call that fails is done. */
 redop_status_t lockstep_step(call_t *const *calls, bool *done, size_t count);
 
-/* Calls on one communicator, and calls on one stream, keep their order. */
+/* Calls on one communicator keep their order. As in NCCL, calls that share a stream go communicator
+ * by communicator, in an order that all ranks share, however each rank has listed them. */
 redop_status_t lockstep_run(call_t *calls, size_t count);
 
 #endif

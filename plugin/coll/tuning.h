@@ -34,7 +34,6 @@
 #define SHARED_ONE_SHOT_BYTES (8 * KIB)
 #define SHARED_STEP_BYTES (128 * KIB)
 #define SHARED_STRETCH_BYTES (4 * KIB) /* folded and handed back while it is still in L1 */
-#define SHARED_LIMIT_BYTES (16 * MIB)  /* a rank's, for one communicator */
 
 /* MPI messages: the same two. */
 #define MESSAGE_ONE_SHOT_BYTES (16 * KIB)

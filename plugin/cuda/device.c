@@ -100,31 +100,51 @@ int pointer_device(const void *pointer) {
     return known && kind == GPU_MEMORY_DEVICE ? ordinal : -1;
 }
 
-/* Bytes from `pointer` to the end of its allocation; 0 if CUDA does not know it. */
-static size_t bytes_known(const char *pointer) {
-    int kind = 0;
+typedef struct {
+    size_t bytes;  /* to the end of the allocation; 0 if CUDA does not know the pointer */
+    int other_gpu; /* whose memory it is, or -1 */
+} extent_t;
+
+static extent_t extent_from(const device_t *device, const char *pointer) {
+    int kind = 0, ordinal = -1;
     uintptr_t start = 0;
     size_t size = 0;
-    int wanted[] = {GPU_POINTER_KIND, GPU_POINTER_START, GPU_POINTER_SIZE};
-    void *answers[] = {&kind, &start, &size};
-    if (cu.PointerGetAttributes(3, wanted, answers, pointer) != 0 || kind == 0)
-        return 0;
+    int wanted[] = {GPU_POINTER_KIND, GPU_POINTER_DEVICE, GPU_POINTER_START, GPU_POINTER_SIZE};
+    void *answers[] = {&kind, &ordinal, &start, &size};
+    if (cu.PointerGetAttributes(4, wanted, answers, pointer) != 0 || kind == 0)
+        return (extent_t){0, -1};
     size_t offset = (uintptr_t)pointer - start;
-    return offset < size ? size - offset : 1;
+    return (extent_t){offset < size ? size - offset : 1,
+                      kind == GPU_MEMORY_DEVICE && ordinal != device->ordinal ? ordinal : -1};
+}
+
+/* CUDA answers for the current context. Managed memory moves to whoever uses it. */
+static bool is_reachable(const void *pointer) {
+    unsigned managed = 0, access = GPU_ACCESS_READ_WRITE;
+    void *as_seen = NULL;
+    cu.PointerGetAttribute(&managed, GPU_POINTER_IS_MANAGED, pointer);
+    cu.PointerGetAttribute(&as_seen, GPU_POINTER_AS_SEEN, pointer);
+    cu.PointerGetAttribute(&access, GPU_POINTER_ACCESS, pointer);
+    return managed || (as_seen && access);
 }
 
 redop_status_t check_device_buffer(const device_t *device, const void *buffer, size_t bytes,
                                    redop_stream_t stream, const char *what) {
-    if (bytes == 0 || device->reads_pageable)
+    if (bytes == 0)
         return REDOP_OK;
-    size_t known = bytes_known(buffer);
+    extent_t known = extent_from(device, buffer);
+    if (known.other_gpu >= 0 && !is_reachable(buffer))
+        return FAIL(REDOP_INVALID,
+                    "%s (%p) is memory of GPU %d, which GPU %d cannot reach; allocate it there",
+                    what, buffer, known.other_gpu, device->ordinal);
     /* A buffer may span adjacent mappings; and memory that a graph allocates does not exist yet. */
-    if (known >= bytes || (known && bytes_known((const char *)buffer + bytes - 1)) ||
+    if (known.bytes >= bytes || device->reads_pageable ||
+        (known.bytes && extent_from(device, (const char *)buffer + bytes - 1).bytes) ||
         stream_is_capturing(stream))
         return REDOP_OK;
-    if (known)
+    if (known.bytes)
         return FAIL(REDOP_INVALID, "%s needs %zu bytes, but its allocation ends after %zu", what,
-                    bytes, known);
+                    bytes, known.bytes);
     return FAIL(REDOP_INVALID, "%s (%p) is not memory that the GPU can reach; use cudaMalloc", what,
                 buffer);
 }

@@ -51,7 +51,8 @@ bool stream_is_capturing(redop_stream_t stream);
 /* The ordinal of the GPU whose memory this is, or -1. Never starts the driver. */
 int pointer_device(const void *pointer);
 
-/* Refuses memory that would fault, and take the whole context with it. */
+/* Refuses memory that would fault, and take the whole context with it. The device must be current.
+ */
 redop_status_t check_device_buffer(const device_t *device, const void *buffer, size_t bytes,
                                    redop_stream_t stream, const char *what);
 

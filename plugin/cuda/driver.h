@@ -30,8 +30,25 @@ typedef struct {
     unsigned attribute_count;
 } gpu_launch_t;
 
+typedef struct {
+    int kind, ordinal;
+} gpu_location_t;
+
+typedef struct {
+    int kind, handle_kinds;
+    gpu_location_t location;
+    uint64_t unused[2];
+} gpu_allocation_t;
+
+typedef struct {
+    gpu_location_t location;
+    int flags;
+} gpu_access_t;
+
 /* Our name, cuda.h's, and the value. */
 #define GPU_CONSTANTS(X)                                                                           \
+    X(GPU_INVALID_VALUE, CUDA_ERROR_INVALID_VALUE, 1)                                              \
+    X(GPU_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                              \
     X(GPU_NOT_READY, CUDA_ERROR_NOT_READY, 600)                                                    \
     X(GPU_PEER_ALREADY_ENABLED, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704)                       \
     X(GPU_MULTIPROCESSORS, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                           \
@@ -40,10 +57,18 @@ typedef struct {
     X(GPU_READS_PAGEABLE, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, 100)   \
     X(GPU_MULTICAST, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED, 132)                                 \
     X(GPU_POINTER_KIND, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                       \
+    X(GPU_POINTER_AS_SEEN, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                                 \
+    X(GPU_POINTER_IS_MANAGED, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                                  \
+    X(GPU_POINTER_ACCESS, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, 16)                                   \
     X(GPU_POINTER_DEVICE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                  \
     X(GPU_POINTER_START, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                                \
     X(GPU_POINTER_SIZE, CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                       \
     X(GPU_MEMORY_DEVICE, CU_MEMORYTYPE_DEVICE, 2)                                                  \
+    X(GPU_ALLOCATION_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                     \
+    X(GPU_HANDLE_DESCRIPTOR, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1)                          \
+    X(GPU_LOCATION_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                         \
+    X(GPU_ACCESS_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                \
+    X(GPU_GRANULE_RECOMMENDED, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED, 1)                            \
     X(GPU_STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                          \
     X(GPU_EVENT_UNTIMED, CU_EVENT_DISABLE_TIMING, 2)                                               \
     X(GPU_WAIT_EXTERNAL, CU_EVENT_WAIT_EXTERNAL, 1)                                                \
@@ -51,6 +76,8 @@ typedef struct {
     X(GPU_HOST_MAPPED, CU_MEMHOSTALLOC_DEVICEMAP, 2)                                               \
     X(GPU_IPC_LAZY_PEER, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                                    \
     X(GPU_LAUNCH_EARLY, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)                  \
+    X(GPU_LAUNCH_SYNC_DOMAIN, CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN, 10)                             \
+    X(GPU_SYNC_DOMAIN_REMOTE, CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE, 1)                                 \
     X(GPU_CAPTURING, CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                                           \
     X(GPU_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)
 
@@ -65,6 +92,7 @@ enum { GPU_CONSTANTS(GPU_ENUMERATE) };
     X(DeviceGetCount, "cuDeviceGetCount", (int *))                                                 \
     X(DeviceGetName, "cuDeviceGetName", (char *, int, int))                                        \
     X(DeviceGetUuid, "cuDeviceGetUuid_v2", (void *, int))                                          \
+    X(DeviceGetPCIBusId, "cuDeviceGetPCIBusId", (char *, int, int))                                \
     X(DeviceGetAttribute, "cuDeviceGetAttribute", (int *, int, int))                               \
     X(DevicePrimaryCtxRetain, "cuDevicePrimaryCtxRetain", (gpu_context_t *, int))                  \
     X(CtxGetCurrent, "cuCtxGetCurrent", (gpu_context_t *))                                         \
@@ -89,7 +117,22 @@ enum { GPU_CONSTANTS(GPU_ENUMERATE) };
     X(MemsetD32Async, "cuMemsetD32Async", (void *, unsigned, size_t, redop_stream_t))              \
     X(MemGetAddressRange, "cuMemGetAddressRange_v2", (void *, size_t *, const void *))             \
     X(MemRetainAllocationHandle, "cuMemRetainAllocationHandle", (unsigned long long *, void *))    \
+    X(MemGetAllocationGranularity, "cuMemGetAllocationGranularity",                                \
+      (size_t *, const gpu_allocation_t *, int))                                                   \
+    X(MemCreate, "cuMemCreate",                                                                    \
+      (unsigned long long *, size_t, const gpu_allocation_t *, unsigned long long))                \
+    X(MemExportToShareableHandle, "cuMemExportToShareableHandle",                                  \
+      (void *, unsigned long long, int, unsigned long long))                                       \
+    X(MemImportFromShareableHandle, "cuMemImportFromShareableHandle",                              \
+      (unsigned long long *, intptr_t, int))                                                       \
+    X(MemAddressReserve, "cuMemAddressReserve",                                                    \
+      (void *, size_t, size_t, void *, unsigned long long))                                        \
+    X(MemAddressFree, "cuMemAddressFree", (void *, size_t))                                        \
+    X(MemMap, "cuMemMap", (void *, size_t, size_t, unsigned long long, unsigned long long))        \
+    X(MemUnmap, "cuMemUnmap", (void *, size_t))                                                    \
+    X(MemSetAccess, "cuMemSetAccess", (void *, size_t, const gpu_access_t *, size_t))              \
     X(MemRelease, "cuMemRelease", (unsigned long long))                                            \
+    X(PointerGetAttribute, "cuPointerGetAttribute", (void *, int, const void *))                   \
     X(PointerGetAttributes, "cuPointerGetAttributes", (unsigned, int *, void **, const void *))    \
     X(IpcGetMemHandle, "cuIpcGetMemHandle", (gpu_ipc_handle_t *, void *))                          \
     X(IpcOpenMemHandle, "cuIpcOpenMemHandle_v2", (void *, gpu_ipc_handle_t, unsigned))             \
@@ -106,6 +149,7 @@ enum { GPU_CONSTANTS(GPU_ENUMERATE) };
     X(EventCreate, "cuEventCreate", (gpu_event_t *, unsigned))                                     \
     X(EventDestroy, "cuEventDestroy_v2", (gpu_event_t))                                            \
     X(EventRecord, "cuEventRecord", (gpu_event_t, redop_stream_t))                                 \
+    X(EventQuery, "cuEventQuery", (gpu_event_t))                                                   \
     X(EventSynchronize, "cuEventSynchronize", (gpu_event_t))                                       \
     X(GraphAddEventRecordNode, "cuGraphAddEventRecordNode",                                        \
       (gpu_node_t *, gpu_graph_t, const gpu_node_t *, size_t, gpu_event_t))                        \

@@ -18,14 +18,6 @@ const kernel_kind_t *gpu_fold_kind(subtree_t subtree) {
     return which ? &partial[which - 1] : KERNEL_FOLD;
 }
 
-redop_status_t gpu_fold_load(const op_t *op, subtree_t subtree, const device_t *device) {
-    gpu_function_t function;
-    int ranks = gpu_fold_ranks(op->variant, subtree.sources);
-    if (ranks == 0)
-        TRY(kernel_get(&function, NULL, KERNEL_PUT, 0, device));
-    return kernel_get(&function, op->variant, gpu_fold_kind(subtree), ranks, device);
-}
-
 redop_status_t gpu_put(const device_t *device, void *to, const void *from, size_t bytes,
                        redop_stream_t stream) {
     gpu_function_t put;
@@ -43,8 +35,11 @@ redop_status_t gpu_put(const device_t *device, void *to, const void *from, size_
 static redop_status_t launch_fold(const fold_launch_t *launch, const op_t *op,
                                   fold_params_t *params, const void *const *src, subtree_t subtree,
                                   int ranks) {
-    gpu_function_t kernel;
-    TRY(kernel_get(&kernel, op->variant, gpu_fold_kind(subtree), ranks, launch->device));
+    const kernel_key_t key = {op->variant, gpu_fold_kind(subtree), ranks};
+    kernel_choice_t kernel = {.general_op = -1};
+    TRY(launch->takes_general
+            ? kernel_choose(&kernel, &key, launch->device)
+            : kernel_get(&kernel.function, key.variant, key.kind, ranks, launch->device));
 
     char by_value[INLINE_ARGS_BYTES];
     size_t size = op_args_size(op);
@@ -55,11 +50,22 @@ static redop_status_t launch_fold(const fold_launch_t *launch, const op_t *op,
 
     const redop_layout_t *layout = &op->variant->layout;
     uint32_t in_size = subtree.reads_partials ? layout->acc_size : layout->in_size;
-    size_t lanes = pack_lanes(in_size, layout->acc_size,
-                              subtree.writes_partials ? layout->acc_size : layout->out_size);
+    uint32_t out_size = subtree.writes_partials ? layout->acc_size : layout->out_size;
+    if (kernel.general_op >= 0) {
+        const void *all[MAX_PEERS] = {0};
+        general_fold_t how = {
+            (uint32_t)kernel.general_op, variant_lanes(op->variant), in_size, out_size,
+            subtree.reads_partials,      subtree.writes_partials};
+        size_t packs = divide_up(params->count, how.lanes);
+        memcpy(all, src, (size_t)ranks * sizeof *src);
+        return kernel_launch(kernel.function,
+                             min_size(divide_up(packs, FOLD_THREADS), launch->max_blocks),
+                             FOLD_THREADS, launch->stream, (void *[]){params, all, by_value, &how});
+    }
+    size_t lanes = pack_lanes(in_size, layout->acc_size, out_size);
     size_t tile = FOLD_THREADS * lanes * fold_unroll((uint32_t)ranks, (uint32_t)(lanes * in_size));
     size_t blocks = min_size(divide_up(params->count, tile), launch->max_blocks);
-    return kernel_launch(kernel, blocks, FOLD_THREADS, launch->stream,
+    return kernel_launch(kernel.function, blocks, FOLD_THREADS, launch->stream,
                          (void *[]){params, (void *)src, by_value});
 }
 
@@ -89,9 +95,10 @@ redop_status_t gpu_fold(const fold_launch_t *launch, const op_t *op, subtree_t s
                             .first_rank = subtree.first_rank,
                             .ranks = subtree.ranks,
                             .failure = launch->failure};
-    if (launch->gathered_args && !subtree.reads_partials) {
-        params.args.device = launch->gathered_args + (size_t)subtree.first_rank * op_args_size(op);
-        params.args.stride = (uint32_t)op_args_size(op);
+    if (launch->records && !subtree.reads_partials) {
+        params.args.device = launch->records[subtree.first_rank].args;
+        params.args.stride = sizeof *launch->records;
+        params.args.narrow_type = 0;
     }
     int ranks = gpu_fold_ranks(op->variant, nsrc);
     if (ranks)

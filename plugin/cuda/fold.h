@@ -9,8 +9,9 @@ typedef struct {
     const device_t *device;
     redop_stream_t stream;
     size_t max_blocks;
-    const char *gathered_args; /* on the device, one per source, in place of the op's; or NULL */
-    host_status_t *status;     /* gets `failure` if the divisor turns out to be zero */
+    bool takes_general;           /* see kernel_choose */
+    const call_record_t *records; /* each rank's, whose arguments replace the op's; or NULL */
+    host_status_t *status;        /* gets `failure` if the divisor turns out to be zero */
     uint32_t failure;
 } fold_launch_t;
 
@@ -19,8 +20,10 @@ int gpu_fold_ranks(const variant_t *variant, int nsrc);
 
 const kernel_kind_t *gpu_fold_kind(subtree_t subtree);
 
-/* Loads all that gpu_fold could need. */
-redop_status_t gpu_fold_load(const op_t *op, subtree_t subtree, const device_t *device);
+static inline kernel_key_t gpu_fold_key(variant_t *variant, subtree_t subtree) {
+    return (kernel_key_t){variant, gpu_fold_kind(subtree),
+                          gpu_fold_ranks(variant, subtree.sources)};
+}
 
 /* Checks nothing. If gpu_fold_ranks is 0, it takes a table from the stream's memory pool. */
 redop_status_t gpu_fold(const fold_launch_t *launch, const op_t *op, subtree_t subtree,

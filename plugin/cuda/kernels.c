@@ -7,23 +7,28 @@
 #include "core/util.h"
 #include "cuda/dialect.h"
 #include "cuda/nvrtc.h"
+#include "cuda/wanted.h"
 
 const kernel_kind_t KERNEL_FOLD[] = {{"fold", "redop_fold", NULL}};
 const kernel_kind_t KERNEL_FLAGGED[] = {{"flagged", "redop_flagged", NULL}};
 const kernel_kind_t KERNEL_FENCED[] = {{"fenced", "redop_fenced", NULL}};
 const kernel_kind_t KERNEL_PUT[] = {{"put", "redop_put", NULL}};
-const kernel_kind_t KERNEL_BRACKET[] = {
-    [BRACKET_OPEN] = {"bracket", "redop_open_call", NULL},
-    [BRACKET_COMPARE] = {"bracket", "redop_compare_calls", NULL},
-    [BRACKET_VOTE] = {"bracket", "redop_vote", NULL},
-    [BRACKET_CLOSE] = {"bracket", "redop_close_call", NULL}};
+const kernel_kind_t KERNEL_BRACKET[] = {[BRACKET_OPEN] = {"bracket", "redop_open_call", NULL},
+                                        [BRACKET_VOTE] = {"bracket", "redop_vote", NULL},
+                                        [BRACKET_CLOSE] = {"bracket", "redop_close_call", NULL}};
 static const kernel_kind_t KERNEL_DESCRIBE[] = {{"describe", NULL, NULL}};
 
+/* A general kernel's key has no variant, and its family in place of a rank count. */
+static const kernel_kind_t KERNEL_GENERAL[] = {{"general_fold", "redop_fold", NULL},
+                                               {"flagged", "redop_flagged", NULL},
+                                               {"fenced", "redop_fenced", NULL}};
+
+/* A variant's list also remembers which general kernel stands in, until its own is put in front. */
 struct loaded_kernel {
     unsigned long long context_id;
     const kernel_kind_t *kind;
     int ranks;
-    gpu_function_t function;
+    kernel_choice_t choice;
     struct loaded_kernel *next;
 };
 
@@ -33,7 +38,18 @@ typedef struct {
     int ranks, sm;
 } job_t;
 
+kernel_key_t kernel_general(const kernel_kind_t *kind, general_family_t family) {
+    for (size_t i = 0; i < COUNT_OF(KERNEL_GENERAL); i++)
+        if (strcmp(KERNEL_GENERAL[i].function, kind->function) == 0)
+            return (kernel_key_t){NULL, &KERNEL_GENERAL[i], (int)family};
+    return (kernel_key_t){0};
+}
+
 static redop_status_t write_unit(char **unit, const job_t *job, bool names_file) {
+    if (!job->variant && job->ranks != GENERAL_NONE) {
+        *unit = general_unit((general_family_t)job->ranks, job->kind->header);
+        return *unit ? REDOP_OK : FAIL_NO_MEMORY();
+    }
     const variant_t *variant = job->variant;
     const char *header = job->kind->header;
     const char *defines = job->kind->defines ? job->kind->defines : "";
@@ -74,8 +90,13 @@ static redop_status_t build(void *context, blob_t *image) {
     const job_t *job = context;
     const char *op = job->variant ? job->variant->definition->name : "no op";
     const char *type = job->variant ? job->variant->type->name : "any type";
-    log_line("compiling the %s kernel of %s for %s, %d ranks, sm_%d", job->kind->header, op, type,
-             job->ranks, job->sm);
+    if (job->variant)
+        log_line("compiling the %s kernel of %s for %s, %d ranks, sm_%d", job->kind->header, op,
+                 type, job->ranks, job->sm);
+    else
+        log_line("compiling a %s kernel for any op, sm_%d", job->kind->header, job->sm);
+    if (job->variant && general_op_index(job->variant) >= 0 && kernel_general(job->kind, 0).kind)
+        kernel_note_wanted(&(kernel_key_t){(variant_t *)job->variant, job->kind, job->ranks});
     TRACE("redop: compiling a kernel");
     char *unit;
     TRY(write_unit(&unit, job, true));
@@ -124,52 +145,93 @@ redop_status_t kernel_describe(variant_t *variant) {
                  : FAIL(REDOP_COMPILE, "op \"%s\" has an empty type", variant->definition->name);
 }
 
-static gpu_function_t find_loaded(const struct loaded_kernel *kernel, const kernel_kind_t *kind,
-                                  int ranks, const device_t *device) {
-    for (; kernel; kernel = kernel->next)
-        if (kernel->kind == kind && kernel->ranks == ranks &&
-            kernel->context_id == device->context_id)
-            return kernel->function;
+static _Atomic(struct loaded_kernel *) *list_of(const kernel_key_t *key) {
+    static _Atomic(struct loaded_kernel *) opless;
+    return key->variant ? &key->variant->kernels : &opless;
+}
+
+static const kernel_choice_t *find(const kernel_key_t *key, const device_t *device, bool only_own) {
+    for (const struct loaded_kernel *at = atomic_load(list_of(key)); at; at = at->next)
+        if (at->kind == key->kind && at->ranks == key->ranks &&
+            at->context_id == device->context_id && (!only_own || at->choice.general_op < 0))
+            return &at->choice;
     return NULL;
 }
 
-static redop_status_t load(_Atomic(struct loaded_kernel *) *list, const blob_t *image,
-                           struct loaded_kernel wanted) {
-    gpu_module_t module;
-    TRY(CU(ModuleLoadData, &module, image->bytes));
-    TRY(CU(ModuleGetFunction, &wanted.function, module, wanted.kind->function));
+static redop_status_t remember(const kernel_key_t *key, const device_t *device,
+                               kernel_choice_t choice) {
     struct loaded_kernel *kernel = malloc(sizeof *kernel);
     if (!kernel)
         return FAIL_NO_MEMORY();
-    *kernel = wanted;
-    kernel->next = atomic_load(list);
-    while (!atomic_compare_exchange_weak(list, &kernel->next, kernel)) {
+    *kernel = (struct loaded_kernel){device->context_id, key->kind, key->ranks, choice,
+                                     atomic_load(list_of(key))};
+    while (!atomic_compare_exchange_weak(list_of(key), &kernel->next, kernel)) {
     }
     return REDOP_OK;
 }
 
-redop_status_t kernel_get(gpu_function_t *function, variant_t *variant, const kernel_kind_t *kind,
-                          int ranks, const device_t *device) {
-    static _Atomic(struct loaded_kernel *) opless;
-    _Atomic(struct loaded_kernel *) *list = variant ? &variant->kernels : &opless;
-    if ((*function = find_loaded(atomic_load(list), kind, ranks, device)))
-        return REDOP_OK;
+bool kernel_is_loaded(const kernel_key_t *key, const device_t *device) {
+    return find(key, device, true) != NULL;
+}
 
-    blob_t image;
-    TRY(kernel_image(&image, variant, kind, ranks, device->sm));
-    /* Loading waits for the device. Ranks that share a context must therefore load a kernel only
-     * once: a second load could wait for the first rank's launch, which waits for the second's. */
+static redop_status_t load(const kernel_key_t *key, const blob_t *image, const device_t *device) {
+    gpu_module_t module;
+    kernel_choice_t own = {.general_op = -1};
+    TRY(CU(ModuleLoadData, &module, image->bytes));
+    TRY(CU(ModuleGetFunction, &own.function, module, key->kind->function));
+    return remember(key, device, own);
+}
+
+/* Ranks that share a context must load a kernel only once: a second load could wait for the first
+ * rank's launch, which waits for the second's. */
+redop_status_t kernel_load(const kernel_key_t *key, const blob_t *image, const device_t *device) {
     static pthread_mutex_t locks[MAX_DEVICES]; /* zeroed is unlocked, on Linux */
     pthread_mutex_t *lock = &locks[device->ordinal % MAX_DEVICES];
     int mode = relaxed_capture_enter();
     pthread_mutex_lock(lock);
-    redop_status_t status = REDOP_OK;
-    if (!find_loaded(atomic_load(list), kind, ranks, device))
-        status =
-            load(list, &image, (struct loaded_kernel){device->context_id, kind, ranks, NULL, NULL});
+    redop_status_t status = kernel_is_loaded(key, device) ? REDOP_OK : load(key, image, device);
     pthread_mutex_unlock(lock);
     relaxed_capture_leave(mode);
-    free(image.bytes);
-    *function = find_loaded(atomic_load(list), kind, ranks, device);
     return status;
+}
+
+redop_status_t kernel_get(gpu_function_t *function, variant_t *variant, const kernel_kind_t *kind,
+                          int ranks, const device_t *device) {
+    const kernel_key_t key = {variant, kind, ranks};
+    const kernel_choice_t *own;
+    while (!(own = find(&key, device, true))) {
+        blob_t image;
+        TRY(kernel_image(&image, variant, kind, ranks, device->sm));
+        redop_status_t status = kernel_load(&key, &image, device);
+        free(image.bytes);
+        TRY(status);
+    }
+    *function = own->function;
+    return REDOP_OK;
+}
+
+static const kernel_choice_t *find_general(const kernel_key_t *key, int op,
+                                           const device_t *device) {
+    if (op < 0 || key->ranks == 0)
+        return NULL;
+    kernel_key_t general = kernel_general(key->kind, general_op_at((size_t)op)->family);
+    return general.kind ? find(&general, device, true) : NULL;
+}
+
+redop_status_t kernel_choose(kernel_choice_t *choice, const kernel_key_t *key,
+                             const device_t *device) {
+    const kernel_choice_t *known = find(key, device, false);
+    if (known) {
+        *choice = *known;
+        return REDOP_OK;
+    }
+    int op = general_op_index(key->variant);
+    const kernel_choice_t *general = find_general(key, op, device);
+    *choice = (kernel_choice_t){general ? general->function : NULL, general ? op : -1};
+    if (!general)
+        return kernel_get(&choice->function, key->variant, key->kind, key->ranks, device);
+    log_line("%s on %s takes the general %s kernel; later communicators will load its own",
+             key->variant->definition->name, key->variant->type->name, key->kind->header);
+    kernel_note_wanted(key);
+    return remember(key, device, *choice);
 }

@@ -1,10 +1,11 @@
-/* Kernels, specialised on op, type and rank count: compiled on first use, cached, and loaded. */
+/* Kernels, specialised on op, type and rank count: compiled, cached and loaded. */
 #ifndef REDOP_CUDA_KERNELS_H
 #define REDOP_CUDA_KERNELS_H
 
 #include "core/files.h"
 #include "core/op.h"
 #include "cuda/device.h"
+#include "cuda/general.h"
 #include "kernels/abi.h"
 
 /* Known by its address, so it must have static storage. */
@@ -14,18 +15,40 @@ typedef struct {
     const char *defines; /* text that goes before the header, or NULL */
 } kernel_kind_t;
 
+typedef struct {
+    variant_t *variant;
+    const kernel_kind_t *kind;
+    int ranks;
+} kernel_key_t;
+
 extern const kernel_kind_t KERNEL_FOLD[1], KERNEL_FLAGGED[1], KERNEL_FENCED[1];
 /* These depend on no op, and take a NULL variant. */
-enum { BRACKET_OPEN, BRACKET_COMPARE, BRACKET_VOTE, BRACKET_CLOSE, BRACKET_KERNELS };
+enum { BRACKET_OPEN, BRACKET_VOTE, BRACKET_CLOSE, BRACKET_KERNELS };
 extern const kernel_kind_t KERNEL_PUT[1], KERNEL_BRACKET[BRACKET_KERNELS];
+
+/* The general kernel that stands in for this kind; a key with no kind if none does. */
+kernel_key_t kernel_general(const kernel_kind_t *kind, general_family_t family);
 
 /* Needs no GPU. */
 redop_status_t kernel_image(blob_t *image, const variant_t *variant, const kernel_kind_t *kind,
                             int ranks, int sm);
 
-/* The device must be current. Takes no lock once the kernel is loaded. */
+/* The device must be current for the next four. Loading a kernel waits for the device. */
+bool kernel_is_loaded(const kernel_key_t *key, const device_t *device);
+redop_status_t kernel_load(const kernel_key_t *key, const blob_t *image, const device_t *device);
+
+/* Compiles and loads the kernel if need be. Takes no lock once it is loaded. */
 redop_status_t kernel_get(gpu_function_t *function, variant_t *variant, const kernel_kind_t *kind,
                           int ranks, const device_t *device);
+
+typedef struct {
+    gpu_function_t function;
+    int general_op; /* -1 if the kernel is the op's own */
+} kernel_choice_t;
+
+/* As kernel_get, but takes a general kernel that is loaded rather than wait for the device. */
+redop_status_t kernel_choose(kernel_choice_t *choice, const kernel_key_t *key,
+                             const device_t *device);
 
 /* Fills in the layout of a user's op, with NVRTC. */
 redop_status_t kernel_describe(variant_t *variant);
@@ -36,16 +59,20 @@ static inline redop_status_t kernel_launch(gpu_function_t function, size_t block
               parameters, NULL);
 }
 
-/* Lets the kernel start while the stream's previous one ends, where the device can. That hides most
- * of the time between two small calls. The kernel must begin with ptx::await_previous_kernel. */
+/* For a kernel that writes to other GPUs. Where the device can, it starts while the stream's
+ * previous kernel ends, which hides most of the time between two small calls: so it must begin with
+ * ptx::await_previous_kernel. In the remote `sync_domain`, other kernels' fences do not wait for
+ * its writes. */
 static inline redop_status_t kernel_launch_early(const device_t *device, gpu_function_t function,
                                                  size_t blocks, size_t threads,
-                                                 redop_stream_t stream, void **parameters) {
-    if (!device->launches_early)
-        return kernel_launch(function, blocks, threads, stream, parameters);
-    gpu_launch_attribute_t early = {.id = GPU_LAUNCH_EARLY, .value = {1}};
+                                                 uint64_t sync_domain, redop_stream_t stream,
+                                                 void **parameters) {
+    enum { FIRST_SM_WITH_DOMAINS = 90 };
+    gpu_launch_attribute_t attributes[] = {{.id = GPU_LAUNCH_SYNC_DOMAIN, .value = {sync_domain}},
+                                           {.id = GPU_LAUNCH_EARLY, .value = {1}}};
+    unsigned count = device->launches_early ? 2 : device->sm >= FIRST_SM_WITH_DOMAINS;
     gpu_launch_t launch = {
-        {(unsigned)blocks, 1, 1}, {(unsigned)threads, 1, 1}, 0, stream, &early, 1};
+        {(unsigned)blocks, 1, 1}, {(unsigned)threads, 1, 1}, 0, stream, attributes, count};
     return CU(LaunchKernelEx, &launch, function, parameters, NULL);
 }
 
@@ -61,7 +88,9 @@ static inline kernel_args_t kernel_args_of(const op_t *op) {
     return (kernel_args_t){.device = op->device,
                            .required_bits = op_required_bits(op),
                            .stride = op->sources ? (uint32_t)op_args_size(op) : 0,
-                           .given = op->given};
+                           .bytes = (uint16_t)op_args_size(op),
+                           .given = op->given,
+                           .narrow_type = op->narrow_scalar ? (uint8_t)op->type->id : 0};
 }
 
 #endif

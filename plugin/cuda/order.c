@@ -1,71 +1,103 @@
 #include "cuda/order.h"
 
+#include <pthread.h>
+
 #include "core/util.h"
 
-redop_status_t order_create(order_t *order) {
-    for (size_t i = 0; i < MAX_OPEN_CAPTURES; i++)
-        TRY(CU(EventCreate, &order->captures[i].last_call, GPU_EVENT_UNTIMED));
-    return CU(EventCreate, &order->latest, GPU_EVENT_UNTIMED);
+/* What the communicators of one device share. */
+typedef struct {
+    pthread_mutex_t lock; /* zeroed is unlocked, on Linux */
+    order_t *orders;
+    atomic_bool paused;
+    chain_t *starts;
+    unsigned long long context_id; /* of `starts` */
+} device_calls_t;
+
+static device_calls_t devices[MAX_DEVICES];
+
+static device_calls_t *calls_on(const device_t *device) { return &devices[device->ordinal]; }
+
+/* A reset takes the old chain's events with it. */
+static redop_status_t make_starts(device_calls_t *calls, const device_t *device) {
+    if (calls->starts && calls->context_id == device->context_id)
+        return REDOP_OK;
+    free(calls->starts);
+    if (!(calls->starts = calloc(1, sizeof *calls->starts)))
+        return FAIL_NO_MEMORY();
+    TRY(chain_create(calls->starts));
+    calls->context_id = device->context_id;
+    return REDOP_OK;
+}
+
+redop_status_t order_create(order_t *order, const device_t *device, order_rules_t rules) {
+    device_calls_t *calls = calls_on(device);
+    TRY(chain_create(&order->ends));
+    pthread_mutex_lock(&calls->lock);
+    order->device = device;
+    order->rules = rules;
+    order->next = calls->orders;
+    calls->orders = order;
+    redop_status_t status = rules.orders_launches ? make_starts(calls, device) : REDOP_OK;
+    pthread_mutex_unlock(&calls->lock);
+    return status;
 }
 
 void order_destroy(order_t *order) {
-    for (size_t i = 0; i < MAX_OPEN_CAPTURES; i++)
-        if (order->captures[i].last_call)
-            cu.EventDestroy(order->captures[i].last_call);
-    if (order->latest)
-        cu.EventDestroy(order->latest);
+    if (order->device) {
+        device_calls_t *calls = calls_on(order->device);
+        pthread_mutex_lock(&calls->lock);
+        order_t **link = &calls->orders;
+        while (*link != order)
+            link = &(*link)->next;
+        *link = order->next;
+        pthread_mutex_unlock(&calls->lock);
+        order->device = NULL;
+    }
+    chain_destroy(&order->ends);
 }
 
-static redop_status_t begin_captured(order_t *order, redop_stream_t stream, uint64_t id) {
-    order->ever_captured = true;
-    for (size_t i = 0; i < min_size(order->capture_count, MAX_OPEN_CAPTURES); i++) {
-        if (order->captures[i].id == id) {
-            order->current = &order->captures[i];
-            return CU(StreamWaitEvent, stream, order->current->last_call, 0);
-        }
-    }
-    order->current = &order->captures[order->capture_count++ % MAX_OPEN_CAPTURES];
-    order->current->id = id;
-    order->current->record = NULL;
-    return CU(StreamWaitEvent, stream, order->latest, GPU_WAIT_EXTERNAL);
+/* The point comes just before the launch, so calls may overlap but none overtakes. */
+static redop_status_t start_in_turn(const order_t *order, redop_stream_t stream) {
+    device_calls_t *calls = calls_on(order->device);
+    pthread_mutex_lock(&calls->lock);
+    redop_status_t status = chain_follow(calls->starts, stream, order->rules.mixes_graphs);
+    if (status == REDOP_OK)
+        status = chain_extend(calls->starts, stream, order->rules.mixes_graphs);
+    pthread_mutex_unlock(&calls->lock);
+    return status;
 }
 
 redop_status_t order_begin(order_t *order, redop_stream_t stream) {
-    int state;
-    uint64_t capture;
-    TRY(CU(StreamGetCaptureInfo, stream, &state, &capture, NULL, NULL, NULL));
-    if (state == GPU_CAPTURING)
-        return begin_captured(order, stream, capture);
-
-    unsigned long long id; /* handles are reused, and the per-thread one names many streams */
-    TRY(CU(StreamGetId, stream, &id));
-    if (id != order->latest_stream || order->ever_captured)
-        TRY(CU(StreamWaitEvent, stream, order->latest, 0));
-    order->latest_stream = id;
-    order->current = NULL;
-    return REDOP_OK;
+    /* Either this sees the pause, or order_pause_if_idle sees the call. */
+    atomic_store(&order->in_call, true);
+    while (atomic_load(&calls_on(order->device)->paused))
+        sleep_microseconds(20);
+    TRY(chain_follow(&order->ends, stream, order->rules.mixes_graphs));
+    return order->rules.orders_launches ? start_in_turn(order, stream) : REDOP_OK;
 }
 
-/* The record node hangs off to the side, so that nothing in the graph waits for it. */
-static redop_status_t end_captured(order_t *order, redop_stream_t stream) {
-    order_capture_t *capture = order->current;
-    int state;
-    gpu_graph_t graph;
-    const gpu_node_t *tails;
-    size_t tail_count;
-    TRY(CU(EventRecord, capture->last_call, stream));
-    TRY(CU(StreamGetCaptureInfo, stream, &state, NULL, &graph, &tails, &tail_count));
-    if (!capture->record)
-        return CU(GraphAddEventRecordNode, &capture->record, graph, tails, tail_count,
-                  order->latest);
-    for (size_t i = 0; i < tail_count; i++)
-        TRY(CU(GraphAddDependencies, graph, &tails[i], &capture->record, 1));
-    return REDOP_OK;
-}
-
-/* Recorded now rather than when the stream changes, by which time this one may be destroyed. */
 redop_status_t order_end(order_t *order, redop_stream_t stream) {
-    return order->current ? end_captured(order, stream) : CU(EventRecord, order->latest, stream);
+    redop_status_t status = chain_extend(&order->ends, stream, order->rules.mixes_graphs);
+    atomic_store_explicit(&order->in_call, false, memory_order_release);
+    return status;
 }
 
-redop_status_t order_drain(order_t *order) { return CU(EventSynchronize, order->latest); }
+redop_status_t order_drain(order_t *order) { return CU(EventSynchronize, order->ends.latest); }
+
+bool order_pause_if_idle(const device_t *device) {
+    device_calls_t *calls = calls_on(device);
+    if (atomic_exchange(&calls->paused, true))
+        return false;
+    bool idle = true;
+    pthread_mutex_lock(&calls->lock);
+    for (const order_t *order = calls->orders; order && idle; order = order->next)
+        idle =
+            order->device->context_id != device->context_id ||
+            (!atomic_load(&order->in_call) && cu.EventQuery(order->ends.latest) != GPU_NOT_READY);
+    pthread_mutex_unlock(&calls->lock);
+    if (!idle)
+        order_resume(device);
+    return idle;
+}
+
+void order_resume(const device_t *device) { atomic_store(&calls_on(device)->paused, false); }

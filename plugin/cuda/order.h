@@ -1,35 +1,43 @@
-/* A communicator's calls share its scratch, so they must run one after another, whichever streams
- * and graphs they come from. The device must be current throughout. */
+/* A communicator's calls run one after another, whichever streams and graphs they come from: NCCL
+ * promises that, and ours share scratch. The device must be current throughout. */
 #ifndef REDOP_CUDA_ORDER_H
 #define REDOP_CUDA_ORDER_H
 
-#include "cuda/driver.h"
+#include <stdatomic.h>
 
-enum { MAX_OPEN_CAPTURES = 8 };
-
-/* A graph waits for `latest` before its first call, and has one node that records it again. */
-typedef struct {
-    uint64_t id;
-    gpu_event_t last_call; /* recorded inside the capture, where an event is only an edge */
-    gpu_node_t record;
-} order_capture_t;
+#include "cuda/chain.h"
+#include "cuda/device.h"
 
 typedef struct {
-    gpu_event_t latest;
-    unsigned long long latest_stream;
-    bool ever_captured; /* so a graph may have run since, unseen */
-    order_capture_t captures[MAX_OPEN_CAPTURES], *current;
-    size_t capture_count;
+    bool mixes_graphs;    /* graphs are ordered with each other, and with calls outside them */
+    bool orders_launches; /* calls start in the host's order, across the device's communicators */
+} order_rules_t;
+
+typedef struct order {
+    const device_t *device; /* NULL until it is made */
+    order_rules_t rules;
+    chain_t ends;
+    atomic_bool in_call;
+    struct order *next;
 } order_t;
 
-redop_status_t order_create(order_t *order);
+/* `device` must outlive it. */
+redop_status_t order_create(order_t *order, const device_t *device, order_rules_t rules);
 void order_destroy(order_t *order);
 
 /* Around all the launches of one call. */
 redop_status_t order_begin(order_t *order, redop_stream_t stream);
 redop_status_t order_end(order_t *order, redop_stream_t stream);
 
+static inline bool order_is_capturing(const order_t *order) { return order->ends.current; }
+
 /* Blocks until every call so far has finished. */
 redop_status_t order_drain(order_t *order);
+
+/* If no communicator on the device has a call under way, this holds new calls back until
+ * order_resume, and returns true. Only then is it safe to load a module: that waits for every
+ * kernel, and a kernel may be waiting, through another rank, for this process's next call. */
+bool order_pause_if_idle(const device_t *device);
+void order_resume(const device_t *device);
 
 #endif

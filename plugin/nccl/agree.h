@@ -1,4 +1,5 @@
-/* Agreement among the ranks during set-up, by an all-gather on the caller's communicator. */
+/* Agreement among the ranks during set-up: over the sockets of one node while those are open, and
+ * otherwise by an all-gather on the caller's communicator. */
 #ifndef REDOP_NCCL_AGREE_H
 #define REDOP_NCCL_AGREE_H
 
@@ -10,8 +11,15 @@
 redop_status_t agree(gpu_comm_t *comm, redop_status_t so_far, const void *mine, void *all,
                      size_t size);
 
+/* The same over the sockets, with a file descriptor from each rank; see sockets_exchange. */
+redop_status_t agree_on_descriptors(gpu_comm_t *comm, redop_status_t so_far, int *descriptors);
+
 /* Waits until the group's other communicators that go first are set up, or for a cancel. */
-void await_turn(const gpu_comm_t *comm, uint64_t token);
+void await_turn(const gpu_comm_t *comm);
+
+/* Makes NCCL calls on the set-up stream, as one group, and waits until they are launched. `post`
+ * returns NCCL's result. */
+redop_status_t post_for_setup(gpu_comm_t *comm, nccl_comm_t on, int (*post)(void *), void *data);
 
 /* Waits for the set-up stream, up to the communicator's timeout. */
 redop_status_t await_setup_stream(gpu_comm_t *comm);

@@ -1,14 +1,13 @@
 #include "nccl/api.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <sched.h>
 
 #include "core/library.h"
 #include "core/settings.h"
 #include "core/util.h"
-#include "cuda/device.h"
 #include "generated/config.h"
+#include "nccl/config.h"
 
 #define SONAME "libnccl.so.2"
 enum { OLDEST_VERSION = 22800 };
@@ -73,19 +72,10 @@ int nccl_settle(nccl_comm_t comm, int result, double deadline) {
     return result;
 }
 
-redop_status_t nccl_create(nccl_comm_t *comm, int ranks, const nccl_id_t *id, int rank,
-                           int max_ctas) {
-    const int unset = INT_MIN;
-    nccl_config_t config = {.size = sizeof config,
-                            .magic = 0xcafebeef,
-                            .version = 21800,
-                            .blocking = 1,
-                            .cluster_size = unset,
-                            .min_ctas = max_ctas ? 1 : unset,
-                            .max_ctas = max_ctas ? max_ctas : unset,
-                            .split_share = unset};
+redop_status_t nccl_create_with(nccl_comm_t *comm, int ranks, const nccl_id_t *id, int rank,
+                                nccl_config_t *config) {
     *comm = NULL;
-    int result = nccl.CommInitRankConfig(comm, ranks, *id, rank, &config);
+    int result = nccl.CommInitRankConfig(comm, ranks, *id, rank, config);
     /* NCCL_COMM_BLOCKING=0 overrides the config. */
     result = nccl_settle(*comm, result, __builtin_inf());
     if (result != NCCL_SUCCESS)
@@ -93,19 +83,8 @@ redop_status_t nccl_create(nccl_comm_t *comm, int ranks, const nccl_id_t *id, in
     return nccl_status(result, "ncclCommInitRankConfig");
 }
 
-static void *destroy(void *comm) {
-    relaxed_capture_enter();
-    nccl.CommDestroy(comm);
-    return NULL;
-}
-
-void nccl_destroy(nccl_comm_t comm) {
-    pthread_t thread;
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    until.tv_sec += 10;
-    if (pthread_create(&thread, NULL, destroy, comm) != 0)
-        nccl.CommDestroy(comm);
-    else if (pthread_timedjoin_np(thread, NULL, &until) != 0)
-        pthread_detach(thread);
+redop_status_t nccl_create(nccl_comm_t *comm, int ranks, const nccl_id_t *id, int rank,
+                           int max_ctas) {
+    nccl_config_t config = nccl_private_config(NULL, max_ctas);
+    return nccl_create_with(comm, ranks, id, rank, &config);
 }

@@ -12,13 +12,17 @@ typedef struct {
     char bytes[128];
 } nccl_id_t;
 
-/* ncclConfig_t as of 2.18. NCCL fills in the later fields by the size and version. */
+/* ncclConfig_t as of 2.32. Fields are only ever appended; `size` tells which are there. */
 typedef struct {
     size_t size;
     unsigned magic, version;
     int blocking, cluster_size, min_ctas, max_ctas;
     const char *net_name;
-    int split_share;
+    int split_share, traffic_class;
+    const char *comm_name;
+    int collnet, cta_policy, shrink_share, nvls_ctas, channels_per_peer, nvlink_scheduling;
+    int graph_usage, rma_contexts, p2p_peers, graph_ordering, launch_order;
+    int later[37];
 } nccl_config_t;
 
 /* Our name, nccl.h's, and the value. */
@@ -51,6 +55,8 @@ enum { NCCL_CONSTANTS(NCCL_ENUMERATE) };
     X(GetVersion, false, (int *))                                                                  \
     X(GetUniqueId, false, (nccl_id_t *))                                                           \
     X(CommInitRankConfig, false, (nccl_comm_t *, int, nccl_id_t, int, nccl_config_t *))            \
+    X(CommSplit, false, (nccl_comm_t, int, int, nccl_comm_t *, nccl_config_t *))                   \
+    X(CommFinalize, false, (nccl_comm_t))                                                          \
     X(CommDestroy, false, (nccl_comm_t))                                                           \
     X(CommAbort, false, (nccl_comm_t))                                                             \
     X(CommCount, false, (nccl_comm_t, int *))                                                      \
@@ -102,10 +108,14 @@ int nccl_settle(nccl_comm_t comm, int result, double deadline);
 /* A blocking communicator that shares nothing. `max_ctas` may be 0. The device must be current. */
 redop_status_t nccl_create(nccl_comm_t *comm, int ranks, const nccl_id_t *id, int rank,
                            int max_ctas);
+redop_status_t nccl_create_with(nccl_comm_t *comm, int ranks, const nccl_id_t *id, int rank,
+                                nccl_config_t *config);
 
-/* From 2.32, ncclCommDestroy waits for the node's other ranks, and for ever if one has aborted or
- * died. An abort could cut off what a slower rank has yet to receive. So this destroys on a thread,
- * which after ten seconds is left to finish by itself. */
-void nccl_destroy(nccl_comm_t comm);
+/* Destroys this process's ranks of one communicator. From 2.32 that waits for the node's other
+ * ranks, for ever if one has aborted or died; so after ten seconds they are aborted. An abort at
+ * once could cut off what a slower rank has yet to receive. One that a graph may hold is never
+ * aborted, but left to a thread, since NCCL waits for the graph. */
+void nccl_destroy_all(const nccl_comm_t *comms, size_t count, bool in_graphs);
+static inline void nccl_destroy(nccl_comm_t comm) { nccl_destroy_all(&comm, 1, false); }
 
 #endif

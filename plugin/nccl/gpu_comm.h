@@ -3,14 +3,18 @@
 #ifndef REDOP_NCCL_GPU_COMM_H
 #define REDOP_NCCL_GPU_COMM_H
 
+#include <redop/interpose.h>
 #include <semaphore.h>
 
 #include "coll/comm.h"
 #include "coll/peer_plan.h"
+#include "coll/verdict.h"
 #include "cuda/kernels.h"
 #include "cuda/order.h"
-#include "nccl/api.h"
+#include "nccl/config.h"
 #include "nccl/siblings.h"
+#include "team/heap.h"
+#include "team/sockets.h"
 
 /* Memory of ours that every peer has mapped, and the reverse. */
 typedef struct {
@@ -19,19 +23,18 @@ typedef struct {
     uint64_t there[MAX_PEERS]; /* `base` as each rank addresses it */
     void *opened[MAX_PEERS];   /* IPC mappings of the peers' memory */
     void *window;              /* an NCCL window that we must deregister */
+    bool is_direct;            /* if not, `there` is unknown and its calls are staged */
+    bool is_adopted;
 } registration_t;
 
 typedef struct {
     window_plan_t layout;
+    heap_t heap;
     char *windows[MAX_PEERS];
-    void *opened[MAX_PEERS];
-    bool same_process[MAX_PEERS];
+    gpu_context_t contexts[MAX_PEERS]; /* of the ranks in this process; NULL for the others */
     registration_t *registrations;
     size_t registration_count;
     uint32_t registered_calls, times_staged_counted;
-    /* The self-check's. Kept, because a free waits for the device, where a rank of this process may
-     * already be waiting for this one's first call. */
-    uint32_t *check_values;
     uint64_t multimem; /* a MULTIMEM_* of core/settings.h */
     switch_params_t through_switch;
     void *switch_window, *switch_memory;
@@ -45,26 +48,38 @@ typedef struct {
     bool watched;
     atomic_bool closing;
 
-    bool posted;
-    int launch;     /* what the latest ncclGroupEnd returned */
-    uint64_t *vote; /* starts the allocation that holds `args` and the network's scratch too */
-    char *args;     /* each rank's */
+    bool posted, in_graphs;
+    int launch; /* what the latest ncclGroupEnd returned */
+    int *peers; /* the ranks that this one may exchange messages with */
+    size_t peer_count;
+    call_record_t *records; /* starts the allocation that holds the votes and the scratch too */
+    call_record_t *records_seen; /* the watchdog's copy, on the host */
+    uint64_t *votes;
     network_t network;
 } message_route_t;
+
+/* Set-up was given up, and NCCL may still use what it was given. */
+typedef enum { NOT_STUCK, STUCK_ON_STREAM, STUCK_IN_NCCL } stuck_t;
 
 typedef struct {
     struct redop_comm base;
     nccl_comm_t nccl; /* the caller's; used only to agree on things */
+    kept_config_t config;
+    nccl_rules_t rules;
     device_t device;
     redop_stream_t stream; /* for set-up */
     host_status_t *status;
-    char *records; /* agree.c's */
+    verdict_t *verdicts; /* agree.c's */
+    sockets_t sockets;
     uint32_t agreements;
-    bool stuck;           /* an agreement never ended, so nothing that it uses may be freed */
+    stuck_t stuck;
     const int *cancelled; /* the caller's, or NULL */
     siblings_t *siblings;
     order_t order;
     size_t blocks;
+    op_t sum; /* for the self-check and for refusals, which need some kernel */
+    /* The self-check's. It is kept because a free waits for the device. */
+    float *check_values;
     peer_route_t peer;
     message_route_t messages;
 } gpu_comm_t;
@@ -82,6 +97,9 @@ redop_status_t gpu_launched(const call_t *call, redop_status_t status);
 /* Runs `action` with the communicator's device current. */
 redop_status_t gpu_on_device(redop_comm_t comm, redop_status_t (*action)(gpu_comm_t *, void *),
                              void *data);
+/* Loads the op's own fold, unless `takes_general` and a general one can stand in. */
+redop_status_t gpu_load_fold(const gpu_comm_t *comm, const op_t *op, subtree_t subtree,
+                             bool takes_general);
 void gpu_destroy(redop_comm_t comm);
 
 /* What set-up learns of each rank. */
@@ -91,6 +109,8 @@ typedef struct {
     char gpu[16];
     uint64_t blocks, multiprocessors;
     gpu_context_t context;
+    uint64_t socket_name; /* 0 if it has none */
+    bool has_fixed_id;    /* NCCL_COMM_ID */
 } member_t;
 
 /* Collective. These fail on all ranks or on none; peer_connect fails with REDOP_UNSUPPORTED, and
@@ -98,17 +118,14 @@ typedef struct {
 redop_status_t peer_connect(gpu_comm_t *comm, const member_t *members, int sharing,
                             const settings_t *settings);
 redop_status_t message_connect(gpu_comm_t *comm, const member_t *members,
-                               const settings_t *settings);
+                               const settings_t *settings, const redop_comm_options_t *options);
+/* Loads the op's own kernels, unless `takes_general` and general ones can stand in. */
+redop_status_t peer_load(gpu_comm_t *comm, const op_t *op, bool takes_general);
 /* Collective: sums known values on the path that a large call would take. */
 redop_status_t peer_self_check(gpu_comm_t *comm);
 void peer_disconnect(gpu_comm_t *comm);
+void message_abandon(gpu_comm_t *comm);
 void message_disconnect(gpu_comm_t *comm);
-
-/* Collective. Each rank offers `address`, which must be from cudaMalloc, and gets every rank's as
- * it can use them here. What it must later close is in `opened`. */
-redop_status_t peer_map(gpu_comm_t *comm, redop_status_t so_far, void *address, char **mapped,
-                        void **opened);
-void peer_unmap(void **opened);
 
 const registration_t *registration_holding(const gpu_comm_t *comm, const void *buffer,
                                            size_t bytes);

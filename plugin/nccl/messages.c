@@ -31,17 +31,25 @@ static redop_status_t fold(void *context, subtree_t subtree, const void *const *
         .device = &comm->device,
         .stream = call->stream,
         .max_blocks = min_size(comm->blocks, call->max_blocks),
-        .gathered_args = op_travelling_size(&call->op) ? comm->messages.args : NULL,
+        .takes_general = true,
+        .records = op_travelling_size(&call->op) ? comm->messages.records : NULL,
         .status = comm->status,
         .failure = failure_of_rank(FAILED_ZERO_DIVISOR, (uint32_t)comm->base.rank)};
-    return call->lacks_kernel ? REDOP_OK : gpu_fold(&launch, &call->op, subtree, src, dst, count);
+    return gpu_fold(&launch, &call->op, subtree, src, dst, count);
 }
 
 static const carrier_t carrier = {send_bytes, receive_bytes, gather_bytes, fold};
+static const carrier_t carrier_without_collectives = {send_bytes, receive_bytes, NULL, fold};
 
 static redop_status_t plan_call(exchange_t *exchange, call_t *call) {
-    *exchange = call_exchange(call, &carrier, &route_of(call)->network);
-    TRY(call->shape.count ? exchange_plan(exchange) : REDOP_OK);
+    const gpu_comm_t *comm = gpu_comm(call->comm);
+    *exchange = (exchange_t){.context = call};
+    if (call->shape.count) {
+        *exchange = call_exchange(
+            call, comm->rules.restricts_collectives ? &carrier_without_collectives : &carrier,
+            &comm->messages.network);
+        TRY(exchange_plan(exchange));
+    }
     call->path = exchange->by_nodes              ? VIA_NODES
                  : exchange->plan.shares_results ? VIA_NCCL_TWO_SHOT
                                                  : VIA_NCCL_ONE_SHOT;
@@ -49,79 +57,59 @@ static redop_status_t plan_call(exchange_t *exchange, call_t *call) {
 }
 
 typedef struct {
+    const gpu_comm_t *comm;
     const op_t *op;
-    const device_t *device;
+    bool takes_general;
 } loading_t;
 
 static redop_status_t load_fold(void *data, subtree_t subtree) {
     const loading_t *loading = data;
-    return gpu_fold_load(loading->op, subtree, loading->device);
+    return gpu_load_fold(loading->comm, loading->op, subtree, loading->takes_general);
 }
 
 static redop_status_t load(gpu_comm_t *comm, void *op) {
-    return exchange_each_fold(&comm->messages.network, load_fold, &(loading_t){op, &comm->device});
+    return exchange_each_fold(&comm->messages.network, load_fold, &(loading_t){comm, op, false});
 }
 
 static redop_status_t prepare(redop_comm_t comm, const op_t *op) {
     return gpu_on_device(comm, load, (void *)op);
 }
 
-static redop_status_t load_for_call(gpu_comm_t *comm, void *data) {
-    call_t *call = data;
-    return call->path == VIA_NODES
-               ? load(comm, &call->op)
-               : gpu_fold_load(&call->op, whole_tree(comm->base.ranks), &comm->device);
-}
-
-/* Only the messages and the vote can tell the other ranks that a kernel is missing here. */
 static redop_status_t check_and_load(gpu_comm_t *comm, void *data) {
     call_t *call = data;
-    TRY(gpu_check_buffers(call));
     exchange_t exchange;
+    loading_t loading = {comm, &call->op, true};
+    TRY(gpu_check_buffers(call));
     TRY(plan_call(&exchange, call));
-    call->lacks_kernel = load_for_call(comm, call) != REDOP_OK;
-    return REDOP_OK;
-}
-
-/* By trying again, since other calls of a group may have replaced the message. */
-static redop_status_t explain_lack(call_t *call) {
-    TRY(gpu_on_device(call->comm, load_for_call, call));
-    return FAIL(REDOP_CUDA, "the op's kernel could not be loaded; the communicator has failed");
+    return exchange.by_nodes ? exchange_each_fold(&comm->messages.network, load_fold, &loading)
+                             : load_fold(&loading, whole_tree(comm->base.ranks));
 }
 
 static redop_status_t admit(call_t *call) {
     return gpu_on_device(call->comm, check_and_load, call);
 }
 
-static redop_status_t share_args(gpu_comm_t *comm, call_t *call) {
-    size_t size = op_travelling_size(&call->op);
-    char *own = comm->messages.args + (size_t)comm->base.rank * size;
-    if (size && !call->op.device)
-        TRY(gpu_put(&comm->device, own, call->op.bytes, size, call->stream));
-    return size ? gather_bytes(call, call->op.device ? call->op.device : own, comm->messages.args,
-                               size)
-                : REDOP_OK;
+/* A call's steps are the exchange's, with the handshake in the first, and then the vote's. A call
+ * without data has nothing that could be spoilt, and so has no vote. */
+static size_t step_count(const gpu_comm_t *comm, const exchange_t *exchange) {
+    return exchange->steps ? exchange->steps + bracket_vote_steps(comm) : 1;
 }
-
-/* A call's steps are the comparison, with REDOP_CHECK; then the exchange's; then the vote. */
-static bool is_comparing(const call_t *call) { return call->comm->checks && call->step == 0; }
-
-static size_t exchange_step(const call_t *call) { return call->step - call->comm->checks; }
 
 static redop_status_t post_messages(gpu_comm_t *comm, void *data) {
     call_t *call = data;
     TRY(call->step == 0 ? order_begin(&comm->order, call->stream) : REDOP_OK);
     if (!comm->messages.nccl)
         return comm_explain(gpu_failure(call->comm));
+    comm->messages.in_graphs |= order_is_capturing(&comm->order);
     exchange_t exchange;
     TRY(plan_call(&exchange, call));
     TRY(call->step == 0 ? bracket_open(comm, call) : REDOP_OK);
-    if (is_comparing(call))
-        return REDOP_OK;
-    if (exchange_step(call) == exchange.steps)
-        return bracket_vote(comm, call);
-    TRY(exchange_step(call) == 0 ? share_args(comm, call) : REDOP_OK);
-    return exchange_post(&exchange, exchange_step(call));
+    if (call->step < exchange.steps)
+        return exchange_post(&exchange, call->step);
+    return exchange.steps
+               ? nccl_status(bracket_post_vote(comm, call->stream, call->step - exchange.steps),
+                             "the vote")
+               : REDOP_OK;
 }
 
 static redop_status_t close_without_vote(gpu_comm_t *comm, void *call) {
@@ -162,17 +150,18 @@ static redop_status_t flush(call_t *call) {
 static redop_status_t finish_step(gpu_comm_t *comm, void *data) {
     const exchange_t *exchange = data;
     const call_t *call = exchange->context;
-    if (is_comparing(call))
-        return bracket_compare(comm, call);
-    return exchange_step(call) == exchange->steps ? bracket_close(comm, call, true)
-                                                  : exchange_finish(exchange, exchange_step(call));
+    TRY(call->step < exchange->steps ? exchange_finish(exchange, call->step) : REDOP_OK);
+    TRY(call->step + 1 == max_size(exchange->steps, 1) ? bracket_decide(comm, call) : REDOP_OK);
+    return call->step + 1 == step_count(comm, exchange)
+               ? bracket_close(comm, call, exchange->steps != 0)
+               : REDOP_OK;
 }
 
 static redop_status_t advance(call_t *call, bool *done) {
     message_route_t *route = route_of(call);
     exchange_t exchange;
     plan_call(&exchange, call); /* as it did in post */
-    *done = !is_comparing(call) && exchange_step(call) == exchange.steps;
+    *done = call->step + 1 == step_count(gpu_comm(call->comm), &exchange);
     /* Only with NCCL_COMM_BLOCKING=0 is the launch still under way. */
     int result =
         route->nccl ? nccl_settle(route->nccl, NCCL_IN_PROGRESS, comm_deadline(call->comm)) : 0;
@@ -183,9 +172,7 @@ static redop_status_t advance(call_t *call, bool *done) {
     redop_status_t status = nccl_status(result, "NCCL");
     if (status == REDOP_OK)
         status = gpu_on_device(call->comm, finish_step, &exchange);
-    if (status != REDOP_OK)
-        return give_up(call, status);
-    return *done && call->lacks_kernel ? explain_lack(call) : REDOP_OK;
+    return status == REDOP_OK ? status : give_up(call, status);
 }
 
 static void fail(redop_comm_t comm, uint32_t failure) {

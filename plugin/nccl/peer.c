@@ -4,28 +4,41 @@
 #include "core/util.h"
 #include "nccl/multimem.h"
 
+static const op_t *op_of(const gpu_comm_t *comm, const call_t *call) {
+    return call->refused ? &comm->sum : &call->op;
+}
+
 static peer_plan_t plan_call(const gpu_comm_t *comm, const call_t *call) {
+    const op_t *op = op_of(comm, call);
     window_plan_t window = comm->peer.layout;
-    if (multimem_kernel(comm, &call->op))
+    if (multimem_kernel(comm, op))
         window.slot_bytes /= 2; /* a slot then holds a tile and its result */
-    return peer_plan(&window, &call->shape, variant_lanes(call->op.variant), call->max_blocks);
+    shape_t shape = call->shape;
+    shape.in_size = op_in_size(op);
+    shape.out_size = op_out_size(op);
+    return peer_plan(&window, &shape, variant_lanes(op->variant), call->max_blocks);
 }
 
-static redop_status_t get_kernel(gpu_function_t *kernel, gpu_comm_t *comm, const op_t *op,
-                                 bool flagged) {
+static redop_status_t get_kernel(kernel_choice_t *kernel, gpu_comm_t *comm, const op_t *op,
+                                 bool flagged, bool takes_general) {
+    const kernel_key_t key = {op->variant, flagged ? KERNEL_FLAGGED : KERNEL_FENCED,
+                              comm->base.ranks};
+    kernel->general_op = -1;
     if (!flagged && multimem_kernel(comm, op))
-        return multimem_get(kernel, comm, op);
-    return kernel_get(kernel, op->variant, flagged ? KERNEL_FLAGGED : KERNEL_FENCED,
-                      comm->base.ranks, &comm->device);
+        return multimem_get(&kernel->function, comm, op);
+    return takes_general
+               ? kernel_choose(kernel, &key, &comm->device)
+               : kernel_get(&kernel->function, key.variant, key.kind, key.ranks, &comm->device);
 }
 
-static redop_status_t load_both(gpu_comm_t *comm, void *data) {
-    const op_t *op = data;
-    gpu_function_t kernel;
+redop_status_t peer_load(gpu_comm_t *comm, const op_t *op, bool takes_general) {
+    kernel_choice_t kernel;
     if (variant_fits_lines(op->variant))
-        TRY(get_kernel(&kernel, comm, op, true));
-    return get_kernel(&kernel, comm, op, false);
+        TRY(get_kernel(&kernel, comm, op, true, takes_general));
+    return get_kernel(&kernel, comm, op, false, takes_general);
 }
+
+static redop_status_t load_both(gpu_comm_t *comm, void *op) { return peer_load(comm, op, false); }
 
 static redop_status_t prepare(redop_comm_t comm, const op_t *op) {
     return gpu_on_device(comm, load_both, (void *)op);
@@ -33,9 +46,9 @@ static redop_status_t prepare(redop_comm_t comm, const op_t *op) {
 
 static redop_status_t check_and_load(gpu_comm_t *comm, void *data) {
     const call_t *call = data;
-    gpu_function_t kernel;
+    kernel_choice_t kernel;
     TRY(gpu_check_buffers(call));
-    return get_kernel(&kernel, comm, &call->op, plan_call(comm, call).flagged);
+    return get_kernel(&kernel, comm, &call->op, plan_call(comm, call).flagged, true);
 }
 
 static redop_status_t admit(call_t *call) {
@@ -65,7 +78,10 @@ static bool offer_buffers(peer_entry_t *owners, const gpu_comm_t *comm, const ca
     size_t out_bytes = call_output_bytes(call);
     const registration_t *in = registration_holding(comm, call->send, call_input_bytes(call));
     const registration_t *out = out_bytes ? registration_holding(comm, call->recv, out_bytes) : in;
-    if (!in || !out)
+    /* Peers would still be reading the share that the output overwrites. */
+    if (!in || !out ||
+        (call->shape.collective == REDUCE_SCATTER && call->recv != owners[comm->base.rank].in &&
+         ranges_overlap(call->send, call_input_bytes(call), call->recv, out_bytes)))
         return false;
     for (int r = 0; r < comm->base.ranks; r++) {
         peer_entry_t *owner = &owners[r];
@@ -85,9 +101,22 @@ static void recount_staged(gpu_comm_t *comm) {
     comm->peer.times_staged_counted = times;
 }
 
+/* With equal signatures, only the block limit can make two ranks' plans differ. */
+static uint32_t plan_hash(const peer_plan_t *plan) {
+    uint32_t shape = (uint32_t)(plan->blocks << 2) | plan->flagged << 1 | plan->plan.shares_results;
+    return shape ^ ((uint32_t)plan->tile * 0x9e3779b1U + (uint32_t)plan->steps) << 10;
+}
+
+static void count_in_bytes(peer_params_t *params, peer_entry_t *owners, size_t element_size) {
+    params->tile *= (uint32_t)element_size;
+    for (int r = 0; r < params->ranks; r++)
+        owners[r].count *= element_size;
+}
+
 static redop_status_t launch(gpu_comm_t *comm, void *data) {
     call_t *call = data;
     peer_route_t *peer = &comm->peer;
+    const op_t *op = op_of(comm, call);
     peer_plan_t plan = plan_call(comm, call);
     peer_entry_t owners[MAX_PEERS] = {{0}};
     describe_owners(owners, comm, call, &plan.plan);
@@ -95,7 +124,7 @@ static redop_status_t launch(gpu_comm_t *comm, void *data) {
                             .output = call->recv,
                             .output_bytes = call_output_bytes(call),
                             .timeout_ns = (uint64_t)(comm->base.timeout_seconds * 1e9),
-                            .args = kernel_args_of(&call->op),
+                            .args = kernel_args_of(op),
                             .block_bytes = (uint32_t)peer->layout.block_bytes,
                             .line_bytes = (uint32_t)peer->layout.line_bytes,
                             .slot_bytes = (uint32_t)peer->layout.slot_bytes,
@@ -103,16 +132,18 @@ static redop_status_t launch(gpu_comm_t *comm, void *data) {
                             .steps = (uint32_t)plan.steps,
                             .result_takers = result_takers(&plan.plan),
                             .compares_args = call_compared_args_size(call) != 0,
-                            .rank = comm->base.rank};
+                            .plan = plan_hash(&plan),
+                            .rank = comm->base.rank,
+                            .ranks = comm->base.ranks};
     call_signature(call, params.signature);
     call->path = !plan.flagged              ? VIA_PEER_STAGED
                  : plan.plan.shares_results ? VIA_PEER_TWO_SHOT
                                             : VIA_PEER_ONE_SHOT;
 
-    gpu_function_t kernel;
-    TRY(get_kernel(&kernel, comm, &call->op, plan.flagged));
+    kernel_choice_t kernel;
+    TRY(get_kernel(&kernel, comm, op, plan.flagged, true));
     TRY(order_begin(&comm->order, call->stream));
-    if (!plan.flagged && multimem_kernel(comm, &call->op)) {
+    if (!plan.flagged && multimem_kernel(comm, op)) {
         call->path = VIA_MULTIMEM;
     } else if (!plan.flagged && offer_buffers(owners, comm, call)) {
         recount_staged(comm);
@@ -120,9 +151,13 @@ static redop_status_t launch(gpu_comm_t *comm, void *data) {
         peer->registered_calls = peer->registered_calls % INT32_MAX + 1;
         params.registered = peer->registered_calls;
         /* A graph's replays were not counted as calls, so they must not be recounted. */
-        params.counts_staging = !comm->order.current;
+        params.counts_staging = !order_is_capturing(&comm->order);
     }
-    TRY(kernel_launch_early(&comm->device, kernel, plan.blocks, PEER_THREADS, call->stream,
+    params.general_op = (uint32_t)kernel.general_op;
+    if (kernel.general_op >= 0)
+        count_in_bytes(&params, owners, op_in_size(op));
+    TRY(kernel_launch_early(&comm->device, kernel.function, plan.blocks, PEER_THREADS,
+                            comm->rules.sync_domain, call->stream,
                             (void *[]){&params, owners, call->op.bytes, &peer->through_switch}));
     return order_end(&comm->order, call->stream);
 }

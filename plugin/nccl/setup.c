@@ -1,5 +1,4 @@
 /* Making a communicator: learn who the ranks are, and choose a route from what all of them know. */
-#include <redop/interpose.h>
 #include <unistd.h>
 
 #include "coll/group.h"
@@ -10,17 +9,19 @@
 #include "core/trace.h"
 #include "core/util.h"
 #include "nccl/agree.h"
-#include "nccl/bracket.h"
+#include "nccl/kernel_set.h"
 #include "nccl/multimem.h"
+#include "ops/create.h"
 #include "ops/map.h"
+#include "team/machine.h"
+#include "team/nccl_settings.h"
 
 _Static_assert(sizeof(member_t) <= VERDICT_PAYLOAD_BYTES, "a member fits one agreement");
 
 typedef struct {
     redop_comm_t *result;
     nccl_comm_t nccl;
-    unsigned flags;
-    const int *cancelled;
+    redop_comm_options_t options;
 } request_t;
 
 /* Process ids repeat across containers, and a forked child inherits the token. */
@@ -46,31 +47,38 @@ static redop_status_t open_channel(gpu_comm_t *comm) {
     size_t bytes = ((size_t)comm->base.ranks + 1) * sizeof(verdict_t);
     TRY(CU(MemHostAlloc, &comm->status, bytes, GPU_HOST_PORTABLE | GPU_HOST_MAPPED));
     memset(comm->status, 0, bytes);
-    comm->records = (char *)comm->status + sizeof(verdict_t);
-    return REDOP_OK;
+    comm->verdicts = (verdict_t *)comm->status + 1;
+    comm->base.context = comm->device.context;
+    return order_create(&comm->order, &comm->device,
+                        (order_rules_t){comm->rules.mixes_graphs, comm->rules.orders_launches});
 }
 
-static size_t wanted_blocks(const settings_t *settings) {
-    const char *nccl_limit = setting_text("NCCL_MAX_CTAS");
-    uint64_t blocks = settings->max_ctas;
-    if (!blocks && nccl_limit && parse_scaled(nccl_limit, 1, &blocks))
-        blocks = min_size(blocks, 64); /* NCCL's own ceiling */
-    return blocks ? blocks : DEFAULT_BLOCKS;
+static bool may_be_peer(const gpu_comm_t *comm, const settings_t *settings) {
+    return comm->base.ranks > 1 && comm->base.ranks <= MAX_PEERS && settings->path != PATH_NCCL;
 }
 
-static redop_status_t introduce(gpu_comm_t *comm, member_t *self, const settings_t *settings) {
+static redop_status_t introduce(gpu_comm_t *comm, member_t *self, const settings_t *settings,
+                                const redop_comm_options_t *options) {
     self->comm_token = random_token();
     self->process = process_identity();
     self->node = node_identity(settings);
     self->build = hash_to_64(hash_text(hash_text(HASH_START, embedded_digest), redop_version()));
     if (settings->map && settings->policy != POLICY_OFF)
         self->map_files = map_files_digest(settings->map);
-    self->blocks = wanted_blocks(settings);
+    self->blocks = settings->max_ctas     ? settings->max_ctas
+                   : comm->rules.max_ctas ? (size_t)comm->rules.max_ctas
+                                          : DEFAULT_BLOCKS;
     self->multiprocessors = (uint64_t)comm->device.multiprocessors;
     self->context = comm->device.context;
+    self->has_fixed_id = nccl_setting_text("NCCL_COMM_ID") != NULL;
     settings_shared(settings, self->settings);
+    uint64_t name = random_token() | 1;
+    if (may_be_peer(comm, settings) && sockets_open(&comm->sockets, name) == REDOP_OK)
+        self->socket_name = name;
     TRY(CU(DeviceGetUuid, self->gpu, comm->device.ordinal));
-    return order_create(&comm->order);
+    TRY(op_resolve(&comm->sum, SELF_CHECK_OP, SELF_CHECK_TYPE, 0, true));
+    /* The first compile: a rank without NVRTC stops everyone here. */
+    return load_first_kernels(comm, options, may_be_peer(comm, settings));
 }
 
 static redop_status_t compare_members(const member_t *members, int ranks) {
@@ -94,6 +102,23 @@ static int ranks_on_gpu_of(const member_t *members, int ranks, int rank) {
     return count;
 }
 
+/* From here on the ranks agree over their sockets, unless they take the nccl route after all. */
+static redop_status_t check_topology(gpu_comm_t *comm, const member_t *members) {
+    comm->sockets.rank = comm->base.rank;
+    comm->sockets.ranks = comm->base.ranks;
+    comm->sockets.secret = comm->base.token;
+    for (int r = 0; r < comm->base.ranks; r++)
+        if (!(comm->sockets.names[r] = members[r].socket_name))
+            return FAIL(REDOP_UNSUPPORTED, "rank %d cannot open a Unix socket", r);
+    char bus_id[32];
+    topology_t own = {0}, all[MAX_PEERS];
+    redop_status_t status = CU(DeviceGetPCIBusId, bus_id, sizeof bus_id, comm->device.ordinal);
+    if (status == REDOP_OK)
+        machine_probe(&own, bus_id, "");
+    TRY(agree(comm, status, &own, all, sizeof own));
+    return topology_allows_peer_memory(all, comm->base.ranks);
+}
+
 static redop_status_t try_peer(gpu_comm_t *comm, const member_t *members,
                                const settings_t *settings) {
     int ranks = comm->base.ranks, sharing = 1;
@@ -110,12 +135,14 @@ static redop_status_t try_peer(gpu_comm_t *comm, const member_t *members,
         comm->blocks =
             min_size(comm->blocks, max_size(members[r].multiprocessors / (size_t)here, 1));
     }
+    TRY(check_topology(comm, members));
     TRY(peer_connect(comm, members, sharing, settings));
     return settings->multimem ? multimem_connect(comm, settings) : REDOP_OK;
 }
 
 static redop_status_t choose_route(gpu_comm_t *comm, const member_t *members,
-                                   const settings_t *settings, unsigned flags) {
+                                   const settings_t *settings,
+                                   const redop_comm_options_t *options) {
     bool speaks = comm->base.rank == 0;
     if (comm->base.ranks == 1)
         return REDOP_OK;
@@ -125,17 +152,19 @@ static redop_status_t choose_route(gpu_comm_t *comm, const member_t *members,
                  comm->base.ranks, comm->peer.layout.blocks, comm->peer.layout.total_bytes >> 10);
     if (status != REDOP_UNSUPPORTED)
         return status;
-    if (settings->path == PATH_PEER || (flags & REDOP_COMM_PEER_ONLY))
+    sockets_close(&comm->sockets);
+    if (settings->path == PATH_PEER || (options->flags & REDOP_COMM_PEER_ONLY))
         return FAIL(status, "the peer path was asked for, but %s", redop_last_error());
     if (speaks && settings->multimem)
         say("not using multimem: %s", redop_last_error());
     if (speaks)
         log_line("%d ranks take the nccl path, because %s", comm->base.ranks, redop_last_error());
-    return message_connect(comm, members, settings);
+    return message_connect(comm, members, settings, options);
 }
 
 static redop_status_t connect_members(gpu_comm_t *comm, const member_t *members,
-                                      const settings_t *settings, unsigned flags) {
+                                      const settings_t *settings,
+                                      const redop_comm_options_t *options) {
     TRY(compare_members(members, comm->base.ranks));
     int in_process = 0;
     comm->blocks = SIZE_MAX;
@@ -143,27 +172,35 @@ static redop_status_t connect_members(gpu_comm_t *comm, const member_t *members,
         in_process += members[r].process == members[comm->base.rank].process;
         comm->blocks = min_size(comm->blocks, members[r].blocks);
     }
-    comm->siblings = siblings_join(members[0].comm_token, in_process);
-    await_turn(comm, members[0].comm_token);
-    /* The first compile: a rank without NVRTC stops everyone here. */
-    TRY(agree(comm, comm->siblings ? bracket_load(comm) : FAIL_NO_MEMORY(), NULL, NULL, 0));
-    return choose_route(comm, members, settings, flags);
+    comm->base.token = members[0].comm_token;
+    comm->siblings = siblings_join(comm->base.token, in_process);
+    await_turn(comm);
+    TRY(choose_route(comm, members, settings, options));
+    comm->base.tells_refusals = comm->base.ranks > 1;
+    comm->base.checks_pointers = comm->rules.checks_pointers;
+    return REDOP_OK;
 }
 
-static redop_status_t set_up(gpu_comm_t *comm, unsigned flags) {
+static redop_status_t set_up(gpu_comm_t *comm, const redop_comm_options_t *options) {
     settings_t settings = {0};
     saved_error_t local = {0};
     error_save(&local, settings_read(&settings)); /* told to the others below */
-    comm_init(&comm->base, &local_transport, &settings, flags);
+    if (options->failure != REDOP_OK)
+        error_save(&local, FAIL(options->failure, "%s", options->reason ? options->reason : ""));
+    comm_init(&comm->base, &local_transport, &settings, options->flags);
+    nccl_keep_config(&comm->config, options->nccl_config);
+    comm->rules = nccl_rules(options->nccl_config);
     member_t self = {0}, *members = NULL;
     redop_status_t status = open_channel(comm);
     if (status == REDOP_OK) {
         members = calloc((size_t)comm->base.ranks, sizeof *members);
-        error_save(&local, members ? introduce(comm, &self, &settings) : FAIL_NO_MEMORY());
+        if (local.status == REDOP_OK)
+            error_save(&local,
+                       members ? introduce(comm, &self, &settings, options) : FAIL_NO_MEMORY());
         status = agree(comm, error_repeat(&local), &self, members, sizeof self);
     }
     if (status == REDOP_OK && members)
-        status = connect_members(comm, members, &settings, flags);
+        status = connect_members(comm, members, &settings, options);
     free(members);
     free(local.text);
     return status;
@@ -176,31 +213,42 @@ static redop_status_t create(void *data) {
     if (!comm)
         return FAIL_NO_MEMORY();
     comm->nccl = request->nccl;
-    comm->cancelled = request->cancelled;
+    comm->cancelled = request->options.cancelled;
     saved_error_t error = {0};
-    if (error_save(&error, set_up(comm, request->flags)) == REDOP_OK)
+    if (error_save(&error, set_up(comm, &request->options)) == REDOP_OK)
         *request->result = &comm->base;
     else
         gpu_destroy(&comm->base);
     return error_take(&error);
 }
 
-static redop_status_t check_request(redop_comm_t *comm, nccl_comm_t nccl_comm) {
-    if (!comm || !nccl_comm)
+static redop_status_t check_request(redop_comm_t *comm, nccl_comm_t nccl_comm,
+                                    const redop_comm_options_t *options) {
+    if (!comm || !nccl_comm || !options)
         return FAIL(REDOP_INVALID, "redop_comm_create_nccl: %s is NULL",
-                    comm ? "the ncclComm_t" : "comm");
+                    !comm     ? "comm"
+                    : options ? "the ncclComm_t"
+                              : "options");
     *comm = NULL;
+    for (size_t i = 0; i < options->op_count; i++)
+        TRY(op_check(options->ops[i], "redop_comm_create_nccl"));
     TRY(driver_start());
     return nccl_bind();
 }
 
-redop_status_t redop_comm_create_nccl_until(redop_comm_t *comm, nccl_comm_t nccl_comm,
-                                            unsigned flags, const int *cancelled) {
-    TRY(group_refuse(check_request(comm, nccl_comm)));
+redop_status_t redop_comm_create_nccl_from(redop_comm_t *comm, nccl_comm_t nccl_comm,
+                                           const redop_comm_options_t *options) {
+    TRY(group_refuse(check_request(comm, nccl_comm, options)));
     request_t *request = malloc(sizeof *request);
     if (request)
-        *request = (request_t){comm, nccl_comm, flags, cancelled};
+        *request = (request_t){comm, nccl_comm, *options};
     return group_submit_job(nccl_comm, create, request);
+}
+
+redop_status_t redop_comm_create_nccl_until(redop_comm_t *comm, nccl_comm_t nccl_comm,
+                                            unsigned flags, const int *cancelled) {
+    return redop_comm_create_nccl_from(
+        comm, nccl_comm, &(redop_comm_options_t){.flags = flags, .cancelled = cancelled});
 }
 
 redop_status_t redop_comm_create_nccl_with(redop_comm_t *comm, nccl_comm_t nccl_comm,

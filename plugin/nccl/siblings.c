@@ -1,17 +1,15 @@
 #include "nccl/siblings.h"
 
 #include <pthread.h>
-#include <stdatomic.h>
 
 #include "core/util.h"
-#include "cuda/driver.h"
 
 struct siblings {
     uint64_t token;
-    unsigned count, remaining, retired_count;
-    atomic_uint arrivals;
+    size_t remaining, left_count;
+    bool in_graphs;
     siblings_t *next;
-    void *retired[]; /* at most one each */
+    nccl_comm_t left[]; /* at most one each */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -24,7 +22,7 @@ siblings_t *siblings_join(uint64_t token, int count) {
         family = family->next;
     if (!family && (family = calloc(1, sizeof *family + (size_t)count * sizeof(void *)))) {
         family->token = token;
-        family->count = family->remaining = (unsigned)count;
+        family->remaining = (size_t)count;
         family->next = families;
         families = family;
     }
@@ -32,25 +30,13 @@ siblings_t *siblings_join(uint64_t token, int count) {
     return family;
 }
 
-void siblings_meet(siblings_t *siblings, double deadline) {
-    if (!siblings)
-        return;
-    unsigned meeting = atomic_fetch_add(&siblings->arrivals, 1) / siblings->count;
-    while (atomic_load(&siblings->arrivals) / siblings->count == meeting &&
-           seconds_now() < deadline)
-        sleep_microseconds(20);
-}
-
-void siblings_retire(siblings_t *siblings, void *memory) {
-    pthread_mutex_lock(&lock);
-    siblings->retired[siblings->retired_count++] = memory;
-    pthread_mutex_unlock(&lock);
-}
-
-void siblings_leave(siblings_t *siblings) {
+void siblings_leave(siblings_t *siblings, nccl_comm_t own, bool in_graphs) {
     if (!siblings)
         return;
     pthread_mutex_lock(&lock);
+    if (own)
+        siblings->left[siblings->left_count++] = own;
+    siblings->in_graphs |= in_graphs;
     bool last = --siblings->remaining == 0;
     siblings_t **link = &families;
     while (*link != siblings)
@@ -60,7 +46,6 @@ void siblings_leave(siblings_t *siblings) {
     pthread_mutex_unlock(&lock);
     if (!last)
         return;
-    for (unsigned i = 0; i < siblings->retired_count; i++)
-        cu.MemFree(siblings->retired[i]);
+    nccl_destroy_all(siblings->left, siblings->left_count, siblings->in_graphs);
     free(siblings);
 }

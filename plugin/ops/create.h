@@ -6,7 +6,7 @@
 
 /* What a new communicator tests its peer path with, and so what precompiling must include. */
 #define SELF_CHECK_OP "sum"
-#define SELF_CHECK_TYPE REDOP_U32
+#define SELF_CHECK_TYPE REDOP_F32
 
 /* Fills all of `op` but its arguments. `for_gpu` keeps the C compiler out of it. */
 redop_status_t op_resolve(op_t *op, const char *name, redop_type_t type, unsigned flags,

@@ -6,7 +6,8 @@ if(MPI_C_FOUND)
 endif()
 
 redop_test_program(host_collective_test MPI SOURCES host.cpp LIBRARIES collective_suite collective_trials)
-redop_test_program(gpu_collective_test MPI GPU SOURCES device.cpp multimem.cpp LIBRARIES collective_suite collective_trials)
+redop_test_program(gpu_collective_test MPI GPU SOURCES device.cpp device_faults.cpp general.cpp multimem.cpp
+                   LIBRARIES collective_suite collective_trials)
 redop_test_program(gpu_one_process_test GPU SOURCES one_process.cpp LIBRARIES collective_trials)
 
 # One part of the suite, as collective_host_<name> and gpu_collective_<name>.
@@ -34,6 +35,18 @@ on_both_transports(soak Soak.* RANKS 4 TIMEOUT 3600)
 set_tests_properties(collective_host_death gpu_collective_death PROPERTIES
                      PASS_REGULAR_EXPRESSION "the survivors passed")
 
+# A part that only the GPU has, as gpu_collective_<name>.
+function(on_the_gpu name filter)
+    redop_test(gpu_collective_${name} GPU NCCL 23000 ${ARGN} COMMAND gpu_collective_test --gtest_filter=${filter})
+endfunction()
+
+on_the_gpu(device_faults DeviceFaults.* RANKS 2 COST 20)
+on_the_gpu(device_leaks DeviceLeaks.* RANKS 2 ALONE)
+on_the_gpu(general General.* RANKS 5 COST 30)
+on_the_gpu(general_nodes General.* RANKS 6 COST 30 ENVIRONMENT TEST_LAYOUT=pairs)
+on_the_gpu(many_ranks ManyRanks.* RANKS 18 COST 40)
+on_the_gpu(many_ranks_tree ManyRanks.* RANKS 18 COST 20 ENVIRONMENT NCCL_ALGO=Tree)
+
 # Streams that wait for each other must not share a hardware queue. (Eight processes with so many
 # queues each would exhaust MPS.)
 redop_test(gpu_collective_one_process GPU PROCESSES 4 COST 60 NCCL 23000 COMMAND gpu_one_process_test
@@ -41,6 +54,6 @@ redop_test(gpu_collective_one_process GPU PROCESSES 4 COST 60 NCCL 23000 COMMAND
 
 redop_test(gpu_multimem_stand_in GPU RANKS 8 COST 20 NCCL 23000 COMMAND gpu_collective_test --gtest_filter=Multimem.*)
 redop_test(gpu_multimem_on_a_switch GPU RANKS 8 NCCL 23000 COMMAND gpu_collective_test --gtest_filter=MultimemOnASwitch.*
-           ENVIRONMENT TEST_LAYOUT=own_gpus NCCL_NVLS_ENABLE=1)
+           ENVIRONMENT NCCL_NVLS_ENABLE=1)
 
 redop_memcheck(gpu_collective_memcheck gpu_collective_test Memcheck.* RANKS 3 NCCL 23000 COST 60)

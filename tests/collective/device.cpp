@@ -20,15 +20,14 @@ namespace world {
 const bool on_gpu = true;
 static std::map<int, ncclComm_t> nccl_comms; // by size: all ranks must destroy them in one order
 
-// Ranks share GPU 0, but for the one test that needs a switch between them.
+// NCCL uses no peer memory between GPUs that it takes for different machines', so those ranks share
+// one.
 int device() {
-    int count = 1;
-    if (const char *name = getenv("TEST_LAYOUT"); name && name == std::string("own_gpus"))
-        gpu::check(cudaGetDeviceCount(&count));
-    gpu::check(cudaSetDevice(rank() % count));
+    const int own = layout() == Layout::apart ? 0 : gpu::of_rank(rank());
+    gpu::check(cudaSetDevice(own));
     cudaSetDeviceFlags(
         cudaDeviceScheduleYield); // a waiting rank leaves its core to one that compiles
-    return rank() % count;
+    return own;
 }
 
 redop_status_t create(redop_comm_t *comm, MPI_Comm members) {
@@ -40,7 +39,7 @@ redop_status_t create(redop_comm_t *comm, MPI_Comm members) {
 }
 
 char *arena(bool registered) {
-    static auto *memory = new gpu::Buffer(2 * ARENA_BYTES);
+    static auto *memory = (device(), new gpu::Buffer(2 * ARENA_BYTES));
     return memory->data() + (registered ? ARENA_BYTES : 0);
 }
 
@@ -62,7 +61,7 @@ size_t device_bytes_in_use() {
 }
 
 redop_stream_t stream(int which) {
-    static auto *streams = new gpu::Stream[STREAMS];
+    static auto *streams = (device(), new gpu::Stream[STREAMS]);
     return streams[which];
 }
 
@@ -159,7 +158,6 @@ TEST(DeviceCollectives, CallsAreAsynchronousAndOrderedAcrossStreams) {
     });
 }
 
-// Set-up loads modules, which waits for any kernel of the other set-up.
 TEST(DeviceCollectives, OneGroupMakesTwoCommunicatorsInEitherOrder) {
     MPI_Comm members = world::first(RANKS);
     if (members == MPI_COMM_NULL)

@@ -152,7 +152,7 @@ TEST_F(Faults, RanksThatDisagreeAreToldOnWhat) {
     };
     const Difference differences[] = {
         {"count", false, [&] { return reduce(is_odd ? 1000000 : 100, sum.get()); }},
-        {"op's arguments", true, [&] { return reduce(100, divides.get()); }},
+        {"op's arguments", false, [&] { return reduce(100, divides.get()); }},
         {"count", true, [&] { return reduce(is_odd ? 0 : 100, sum.get()); }},
         {"collective", false, [&] { return is_odd ? sum_of(100, own) : reduce(100, sum.get()); }},
         {"op", false, [&] { return reduce(100, (is_odd ? max : sum).get()); }},
@@ -163,8 +163,7 @@ TEST_F(Faults, RanksThatDisagreeAreToldOnWhat) {
         // Each costs the GPU's message route a new NCCL communicator; the rest take the same code.
         const bool by_nccl = world::on_gpu && route == Route::messages;
         for (size_t i = 0; i < (by_nccl ? 3 : std::size(differences)); i++) {
-            sandbox::Setting check("REDOP_CHECK",
-                                   differences[i].needs_check || by_nccl ? "1" : "0");
+            sandbox::Setting check("REDOP_CHECK", differences[i].needs_check ? "1" : "0");
             renew(route);
             EXPECT_TRUE(refused(outcome(differences[i].call()), REDOP_MISMATCH,
                                 "their " + differences[i].field + ";"));
@@ -228,8 +227,7 @@ TEST_F(Faults, AnOpThatDoesNotCompileOnOneRankFailsAll) {
         redop_status_t status =
             outcome(redop_allreduce(send, recv, 100, REDOP_F32, op.get(), own, world::stream()));
         EXPECT_TRUE(is_odd ? refused(status, REDOP_COMPILE, "adds")
-                           : refused(status, REDOP_TRANSPORT,
-                                     route == Route::memory ? "rank 1" : "has failed"));
+                           : refused(status, REDOP_TRANSPORT, "rank 1"));
         EXPECT_TRUE(is_odd || !world::on_gpu || output_is(100, Bytes(4, 0xff)));
     }
     expect_a_new_communicator_to_work();

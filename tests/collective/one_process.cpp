@@ -1,6 +1,8 @@
 // One thread drives four ranks, through groups.
 #include <nccl.h>
 
+#include <deque>
+
 #include "collective/cover.h"
 #include "support/gpu.h"
 #include "support/sandbox.h"
@@ -13,11 +15,11 @@ class OneProcess : public testing::TestWithParam<Route> {
 protected:
     ncclComm_t nccl[RANKS] = {};
     redop_comm_t comms[RANKS] = {};
-    gpu::Stream streams[RANKS];
-    gpu::Buffer memory{ARENA_BYTES * 2 * RANKS};
+    std::deque<gpu::Stream> streams;
+    std::vector<gpu::Buffer> memory;
 
     char *arena(int rank, bool registered) const {
-        return memory.data() + (2 * rank + registered) * ARENA_BYTES;
+        return memory[rank].data() + (registered ? ARENA_BYTES : 0);
     }
 
     template <class Call>
@@ -31,7 +33,12 @@ protected:
     void SetUp() override {
         use_suite_settings();
         sandbox::Setting path("REDOP_PATH", GetParam() == Route::memory ? "peer" : "nccl");
-        const int devices[RANKS] = {};
+        int devices[RANKS];
+        for (int r = 0; r < RANKS; r++) {
+            gpu::On device(devices[r] = gpu::of_rank(r));
+            streams.emplace_back();
+            memory.emplace_back(2 * ARENA_BYTES);
+        }
         ASSERT_EQ(ncclCommInitAll(nccl, RANKS, devices), ncclSuccess);
         in_a_group([&](int r) { return redop_comm_create_nccl(&comms[r], nccl[r]); });
         in_a_group(
@@ -58,6 +65,9 @@ TEST_P(OneProcess, PairwiseCoverMatchesTheOracle) {
         EXPECT_OK(redop_precompile(op.name.c_str(), op.type, samples::args_at(op, nullptr).flags,
                                    sm, RANKS));
     });
+    for (size_t i = 0; i < trials.size() * RANKS; i++) // or a general kernel might run
+        ASSERT_OK(
+            redop_comm_prepare(comms[i % RANKS], samples::create(trials[i / RANKS].op, 0).get()));
     for (const Trial &trial : trials) {
         bool registered = trial.path == Path::registered;
         std::vector<Part> parts;
@@ -70,9 +80,8 @@ TEST_P(OneProcess, PairwiseCoverMatchesTheOracle) {
         for (int r = 0; r < RANKS; r++) {
             streams[r].wait();
             ASSERT_OK(redop_comm_status(comms[r]));
-            parts[r].check(
-                memory.read(arena(r, registered) - memory.data(), parts[r].image().size()),
-                redop_comm_last_path(comms[r]));
+            parts[r].check(memory[r].read(registered ? ARENA_BYTES : 0, parts[r].image().size()),
+                           redop_comm_last_path(comms[r]));
         }
     }
 }
@@ -92,8 +101,7 @@ TEST_P(OneProcess, ALongGroupDoesNotBlock) {
     });
     for (int r = 0; r < RANKS; r++) {
         streams[r].wait();
-        EXPECT_EQ(memory.read(arena(r, false) - memory.data(), 4 * calls),
-                  oracle::bytes_of(std::vector<int>(calls, 10)));
+        EXPECT_EQ(memory[r].read(0, 4 * calls), oracle::bytes_of(std::vector<int>(calls, 10)));
     }
 }
 

@@ -82,11 +82,14 @@ TEST(Nodes, EveryPlacementGivesTheSameBits) {
             ranks % 2) // each rank count costs NCCL seconds, and the plans are the same
             continue;
         std::vector<Trial> trials;
-        for (const oracle::Op &plain :
-             {oracle::Op{"avg", REDOP_BF16}, {"premulsum", REDOP_F32}, {"avg", REDOP_I64}}) {
+        for (const oracle::Op &plain : {oracle::Op{"avg", REDOP_BF16},
+                                        {"premulsum", REDOP_F32},
+                                        {"avg", REDOP_I64},
+                                        {"avg", REDOP_F32},
+                                        {"avg", REDOP_C128}}) {
             oracle::Op op = samples::with_args(plain, ranks, 1);
-            trials.push_back(
-                {op, samples::sources(op, ranks, 509, 1), static_cast<Collective>(trials.size())});
+            trials.push_back({op, samples::sources(op, ranks, 509, 1),
+                              static_cast<Collective>(trials.size() % 3)});
         }
         for (const Example &example : examples(ranks, 211)) {
             if (nodes == "aaabbb" || example.op.name == "matrix2x2") {

@@ -1,8 +1,6 @@
 // The half of the world that both transports share: groups, communicators, and running a trial.
 #include "collective/world.h"
 
-#include <redop/interpose.h>
-
 #include <map>
 
 #include "support/sandbox.h"
@@ -77,9 +75,7 @@ redop_comm_t comm_for(int ranks, Route route) {
 void compile_in_turn(redop_comm_t comm, const Trial &trial, size_t turn) {
     if (!on_gpu || !comm || static_cast<int>(turn % trial.ranks()) != rank())
         return;
-    EXPECT_OK(redop_group_start());
-    EXPECT_OK(Part(trial, rank(), arena(false), true).call(comm, stream()));
-    EXPECT_OK(redop_group_discard());
+    EXPECT_OK(redop_comm_prepare(comm, samples::create(trial.op, rank()).get()));
 }
 
 void run(const Trial &trial) {

@@ -36,7 +36,8 @@ redop_comm_t comm_for(int ranks, Route route);
 // A new communicator of the caller's own.
 redop_status_t create_on_route(redop_comm_t *comm, int ranks, Route route);
 
-// Lets one rank compile a trial's kernel, for all to find in the cache. `turn` says which.
+// Lets one rank compile a trial's kernels, for all to find in the cache. `turn` says which. Where a
+// general kernel can stand in, the others take that, so both kinds meet in one call.
 void compile_in_turn(redop_comm_t comm, const Trial &trial, size_t turn);
 
 // Every rank calls it; those in the trial check their part. Skips what the layout cannot do.

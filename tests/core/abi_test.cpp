@@ -20,10 +20,20 @@ TEST(Abi, ConstantsAndStructsMatchTheHeaders) {
     EXPECT_EQ(sizeof(gpu_launch_t), sizeof(CUlaunchConfig));
     EXPECT_EQ(offsetof(gpu_launch_t, stream), offsetof(CUlaunchConfig, hStream));
     EXPECT_EQ(offsetof(gpu_launch_t, attribute_count), offsetof(CUlaunchConfig, numAttrs));
+    EXPECT_EQ(sizeof(gpu_allocation_t), sizeof(CUmemAllocationProp));
+    EXPECT_EQ(offsetof(gpu_allocation_t, location), offsetof(CUmemAllocationProp, location));
+    EXPECT_EQ(sizeof(gpu_access_t), sizeof(CUmemAccessDesc));
     EXPECT_EQ(sizeof(nccl_id_t), sizeof(ncclUniqueId));
     EXPECT_EQ(offsetof(nccl_config_t, blocking), offsetof(ncclConfig_t, blocking));
     EXPECT_EQ(offsetof(nccl_config_t, max_ctas), offsetof(ncclConfig_t, maxCTAs));
     EXPECT_EQ(offsetof(nccl_config_t, split_share), offsetof(ncclConfig_t, splitShare));
+    EXPECT_EQ(offsetof(nccl_config_t, comm_name), offsetof(ncclConfig_t, commName));
+#if NCCL_VERSION_CODE >= 22900
+    EXPECT_EQ(offsetof(nccl_config_t, graph_usage), offsetof(ncclConfig_t, graphUsageMode));
+#endif
+#if NCCL_VERSION_CODE >= 23200
+    EXPECT_EQ(offsetof(nccl_config_t, launch_order), offsetof(ncclConfig_t, launchOrderImplicit));
+#endif
 }
 
 TEST(Abi, TypesAreNccls) {

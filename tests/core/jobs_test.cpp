@@ -7,6 +7,7 @@
 #include <mutex>
 #include <random>
 #include <thread>
+#include <utility>
 
 extern "C" {
 #include "coll/jobs.h"
@@ -58,6 +59,26 @@ TEST(Jobs, CommunicatorsGoInTheOrderOfTheirTokensWithAllTheirRanksAtOnce) {
         std::shuffle(bodies.begin(), bodies.end(), random);
         EXPECT_EQ(run_all(bodies), REDOP_OK);
         EXPECT_EQ(order, expected) << "seed " << seed;
+    }
+}
+
+// The jobs take different numbers of steps before they ask for a turn, and one takes none.
+TEST(Jobs, StepsBeforeTheTurnsShareOneGroupEach) {
+    static std::string trace;
+    auto job = [](char name, int steps) -> Body {
+        return [=]() mutable {
+            const job_step_t step = {
+                [] { return trace += '[', 0; },
+                [](void *data) { return trace += *static_cast<char *>(data), 0; },
+                [] { return trace += ']', 7; }, &name};
+            for (int i = 0; i < steps; i++)
+                EXPECT_EQ(job_step_together(&step), 7);
+            return eventually([] { return job_has_turn(1); }) ? REDOP_OK : REDOP_TIMED_OUT;
+        };
+    };
+    for (int pass = 0; pass < 20; pass++) {
+        EXPECT_EQ(run_all({job('a', 1), job('b', 3), job('x', 0), job('c', 2)}), REDOP_OK);
+        EXPECT_EQ(std::exchange(trace, ""), "[abc][bc][b]");
     }
 }
 

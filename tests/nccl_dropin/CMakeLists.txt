@@ -39,7 +39,41 @@ foreach(fault CannotReadAnOpFile CannotCompileAnOpFile HasNoCompiler)
 endforeach()
 redop_test(gpu_nccl_dropin_cost GPU SPEED RANKS 2 NCCL 23000 COMMAND gpu_nccl_dropin_cost)
 
-foreach(program nccl_dropin_test gpu_nccl_dropin_test gpu_nccl_dropin_cost)
+# Plain NCCL programs, with the drop-in preloaded as gpu_nccl_<name>, and alone as gpu_stock_<name>.
+redop_test_program(gpu_nccl_programs GPU MPI SOURCES gpu_random.cpp gpu_ranks.cpp gpu_rules.cpp spy.cpp
+                   LIBRARIES ${CMAKE_DL_LIBS})
+if(TARGET gpu_nccl_programs)
+    add_dependencies(gpu_nccl_programs redop-nccl)
+endif()
+function(nccl_program name ranks filter)
+    cmake_parse_arguments(PARSE_ARGV 3 ARG "STOCK" "" "")
+    set(common GPU RANKS ${ranks} NCCL 23000 COST 15 TIMEOUT 120
+        COMMAND gpu_nccl_programs --gtest_filter=${filter} ENVIRONMENT ${ARG_UNPARSED_ARGUMENTS})
+    redop_test(gpu_nccl_${name} ${common} LD_PRELOAD=$<TARGET_FILE:redop-nccl>)
+    if(ARG_STOCK)
+        redop_test(gpu_stock_${name} ${common} REDOP_POLICY=off)
+    endif()
+endfunction()
+nccl_program(rules 2 Rules.*:Order.*:Creation.*:Refusals.*:AnyPath.AReduce* STOCK)
+nccl_program(rules_no_peer 2 Order.*:Creation.*:Refusals.*:AnyPath.AReduce* REDOP_PATH=nccl)
+# A call that waits for a pending receive may not share its hardware queue.
+nccl_program(first_calls 2 AnyPath.NoFirst* STOCK CUDA_DEVICE_MAX_CONNECTIONS=32)
+nccl_program(first_calls_no_peer 2 AnyPath.NoFirst* REDOP_PATH=nccl CUDA_DEVICE_MAX_CONNECTIONS=32)
+nccl_program(one_queue 2 Creation.* CUDA_DEVICE_MAX_CONNECTIONS=1)
+nccl_program(tree 2 Settings.Sums:Refusals.* NCCL_ALGO=Tree NCCL_CHECK_POINTERS=1)
+nccl_program(tree_no_peer 2 Settings.Sums NCCL_ALGO=allreduce:tree NCCL_PROTO=Simple NCCL_P2P_DISABLE=1)
+nccl_program(p2p_level 2 Settings.Sums NCCL_P2P_LEVEL=LOC)
+nccl_program(launches 2 Settings.NoComm*:Settings.AGraph* STOCK
+             NCCL_LAUNCH_ORDER_IMPLICIT=1 NCCL_GRAPH_MIXING_SUPPORT=0)
+nccl_program(config 2 Settings.Kernels* NCCL_MAX_CTAS=)
+nccl_program(network 2 Settings.ThePrivate* REDOP_PATH=nccl)
+nccl_program(comm_id 2 Settings.NcclCommId* REDOP_PATH=nccl)
+nccl_program(random 4 RandomPrograms.* SOAK_SEED=1)
+nccl_program(random_no_peer 4 RandomPrograms.* SOAK_SEED=100 NCCL_P2P_DISABLE=1 NCCL_ALGO=Ring)
+nccl_program(random_in_order 4 RandomPrograms.* SOAK_SEED=200 NCCL_LAUNCH_ORDER_IMPLICIT=1
+             NCCL_GRAPH_MIXING_SUPPORT=0 NCCL_PROTO=Simple)
+
+foreach(program nccl_dropin_test gpu_nccl_dropin_test gpu_nccl_dropin_cost gpu_nccl_programs)
     if(TARGET ${program}) # these define functions of libredop.so, for the drop-in to call
         set_target_properties(${program} PROPERTIES ENABLE_EXPORTS ON)
     endif()

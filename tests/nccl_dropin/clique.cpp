@@ -8,9 +8,11 @@ Clique::Clique(int ranks, bool blocking) : comms(ranks) {
     ncclUniqueId id;
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = blocking;
-    gpu::check(cudaSetDevice(0));
     EXPECT_NCCL(ncclGetUniqueId(&id));
-    grouped([&](int r) { ncclCommInitRankConfig(&comms[r], ranks, id, r, &config); });
+    grouped([&](int r) {
+        gpu::On device(gpu::of_rank(r));
+        ncclCommInitRankConfig(&comms[r], ranks, id, r, &config);
+    });
     if (settle() != ncclSuccess)
         throw std::runtime_error(ncclGetLastError(nullptr));
     equip();
@@ -19,12 +21,19 @@ Clique::Clique(int ranks, bool blocking) : comms(ranks) {
 Clique::Clique(const std::vector<ncclComm_t> &adopted) : comms(adopted) { equip(); }
 
 void Clique::equip() {
-    for (ncclComm_t comm : comms) {
-        spy::forget(comm);
+    for (int r = 0; r < size(); r++) {
+        gpu::On its(device(r));
         streams.emplace_back();
+        spare_streams.emplace_back();
         in.emplace_back(buffer_bytes);
         out.emplace_back(buffer_bytes);
     }
+}
+
+int Clique::device(int rank) const {
+    int ordinal = 0;
+    EXPECT_NCCL(ncclCommCuDevice(comms[rank], &ordinal));
+    return ordinal;
 }
 
 Clique::~Clique() {
@@ -103,19 +112,11 @@ void Clique::expect_good_sum(size_t count) const {
     EXPECT_EQ(path().substr(0, 4), size() == 1 ? "loca" : route());
 }
 
-std::string Clique::path(int rank) const {
-    redop_comm_t behind = spy::behind(comms[rank]);
-    return behind ? redop_comm_last_path(behind) : "unserved";
-}
+std::string Clique::path(int rank) const { return spy::path(comms[rank]); }
 
 std::string route() {
     const char *path = getenv("REDOP_PATH");
     return path && std::string(path) == "nccl" ? "nccl" : "peer";
-}
-
-void delay(cudaStream_t stream) {
-    auto pause = [](void *) { std::this_thread::sleep_for(std::chrono::milliseconds(150)); };
-    gpu::check(cudaLaunchHostFunc(stream, pause, nullptr));
 }
 
 bool last_error_has(const std::string &words) {

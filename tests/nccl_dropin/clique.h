@@ -1,4 +1,4 @@
-// Real NCCL ranks that share this process and its first GPU, used through the drop-in.
+// Real NCCL ranks that share this process, used through the drop-in.
 #pragma once
 
 #include <redop/nccl.h>
@@ -28,6 +28,7 @@ public:
     static Clique &shared();
 
     int size() const { return static_cast<int>(comms.size()); }
+    int device(int rank) const;
     // All ranks in one group of this thread. Returns what ncclGroupEnd does.
     ncclResult_t grouped(const Job &job) const;
     void threaded(const Job &job) const;
@@ -43,11 +44,11 @@ public:
     // A grouped bf16 sum, checked against the oracle.
     void expect_good_sum(size_t count = 1000) const;
 
-    // Of the latest served call; "unserved" if the drop-in has not set the communicator up.
+    // See spy::path.
     std::string path(int rank = 0) const;
 
     std::vector<ncclComm_t> comms; // a test that ends one sets it to NULL
-    std::deque<gpu::Stream> streams;
+    std::deque<gpu::Stream> streams, spare_streams;
     std::vector<gpu::Buffer> in, out;
 
 private:
@@ -59,7 +60,6 @@ inline const oracle::Op bf16_sum = {"sum", REDOP_BF16};
 // "peer" or "nccl", as REDOP_PATH has it.
 std::string route();
 
-// Keeps later work on the stream waiting for a while.
-void delay(cudaStream_t stream);
+using gpu::delay;
 
 bool last_error_has(const std::string &words);

@@ -12,6 +12,7 @@ const char *last_error = "";
 struct Group {
     int depth = 0, error = NCCL_SUCCESS;
     std::vector<std::pair<ncclComm *, std::string>> calls;
+    std::vector<std::function<void()>> jobs;
 };
 thread_local Group group;
 
@@ -42,6 +43,9 @@ int end_group(const char *verb) {
         blocking &= comm->blocking;
         list += (list.empty() ? "" : ",") + call;
     }
+    for (const auto &job : ended.jobs)
+        if (ended.error == NCCL_SUCCESS && job)
+            job();
     if (ended.error == NCCL_SUCCESS && !list.empty())
         fake::note(verb + ("[" + list + "]"));
     return ended.error != NCCL_SUCCESS || blocking ? ended.error : NCCL_IN_PROGRESS;
@@ -142,9 +146,23 @@ API(RedOpDestroy, int op, ncclComm *comm) {
 }
 
 // The test passes in the communicator that it wants back.
-API(CommInitRankConfig, ncclComm **comm, int, nccl_id_t, int, nccl_config_t *config) {
-    (*comm)->blocking = config->blocking != 0;
+API(CommInitRankConfig, ncclComm **comm, int ranks, nccl_id_t, int, nccl_config_t *config) {
+    if (ranks < 1)
+        return refuse(NCCL_INVALID_ARGUMENT, "bad rank count");
+    (*comm)->blocking = !config || config->blocking != 0;
+    group.jobs.push_back((*comm)->while_made);
     return queue(*comm, "init");
+}
+API(CommInitRank, ncclComm **comm, int ranks, nccl_id_t id, int rank) {
+    return pncclCommInitRankConfig(comm, ranks, id, rank, nullptr);
+}
+API(CommSplit, ncclComm *comm, int, int, ncclComm **made, nccl_config_t *) {
+    ncclComm *child = comm->children.back();
+    comm->children.pop_back();
+    *made = nullptr;
+    group.jobs.emplace_back([=] { *made = child; });
+    int result = step("split", comm);
+    return result == NCCL_IN_PROGRESS ? NCCL_SUCCESS : result;
 }
 API(CommFinalize, ncclComm *comm) { return step("finalize", comm); }
 API(CommDestroy, ncclComm *comm) {

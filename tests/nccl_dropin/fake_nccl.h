@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -15,9 +16,11 @@ struct ncclComm {
     int ranks = 2, rank = 0;
     bool blocking = true;
     std::atomic<int> state{NCCL_SUCCESS};
-    std::atomic<int> queued{0}; // calls in some thread's open group
-    std::map<int, int> ops;     // the type of each handle
-    void *window = nullptr;     // what the next registration gives
+    std::atomic<int> queued{0};       // calls in some thread's open group
+    std::map<int, int> ops;           // the type of each handle
+    void *window = nullptr;           // what the next registration gives
+    std::vector<ncclComm *> children; // what its splits give, last first
+    std::function<void()> while_made; // runs inside NCCL's init of it
 };
 
 namespace fake {

@@ -7,6 +7,8 @@
 #include <thread>
 #include <utility>
 
+#include "support/samples.h"
+
 struct redop_comm {
     ncclComm *nccl;
     bool fused;
@@ -18,6 +20,7 @@ namespace {
 std::unique_ptr<fake::World> the_world;
 thread_local bool grouping;
 thread_local std::string calls;
+thread_local redop_status_t refused;
 
 redop_status_t fail(redop_status_t status, const char *why) {
     if (status != REDOP_OK)
@@ -32,12 +35,20 @@ redop_status_t launch(const std::string &prefix, const void *send, void *recv, s
     redop_status_t status = redop_get_info(op, &info);
     if (status == REDOP_OK)
         status = redop_fold_host(op, &send, 1, recv, count);
+    if (status != REDOP_OK && grouping)
+        refused = status;
     if (status != REDOP_OK)
         return status;
     std::string name = info.name;
     calls += (calls.empty() ? "" : ",") + prefix + name.substr(0, name.find('-')) + ":" +
              std::to_string(count) + (comm->blocks ? "x" + std::to_string(comm->blocks) : "");
     return grouping ? REDOP_OK : redop_group_end();
+}
+
+redop_status_t note_order(const std::string &event, redop_stream_t stream) {
+    if (fake::world().notes_order)
+        fake::note(event + "@" + std::to_string(reinterpret_cast<uintptr_t>(stream)));
+    return REDOP_OK;
 }
 
 } // namespace
@@ -49,9 +60,14 @@ void fake::reset() {
     trace();
 }
 
-redop_status_t redop_comm_create_nccl_until(redop_comm_t *comm, ncclComm *theirs, unsigned flags,
-                                            const int *cancelled) {
+redop_status_t redop_comm_create_nccl_from(redop_comm_t *comm, ncclComm *theirs,
+                                           const redop_comm_options_t *options) {
     fake::World &world = fake::world();
+    const unsigned flags = options->flags;
+    const int *cancelled = options->cancelled;
+    const auto *config = static_cast<const nccl_config_t *>(options->nccl_config);
+    world.max_ctas = config ? config->max_ctas : 0;
+    world.ops_given = static_cast<int>(options->op_count);
     EXPECT_EQ(theirs->queued, 0) << "set-up began while a group had work on the communicator";
     EXPECT_TRUE(flags & REDOP_COMM_PATIENT);
     auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
@@ -64,6 +80,8 @@ redop_status_t redop_comm_create_nccl_until(redop_comm_t *comm, ncclComm *theirs
             return fail(REDOP_TIMED_OUT, "the ranks were set up one at a time");
     }
     fake::note(flags & REDOP_COMM_PEER_ONLY ? "set-up-peer" : "set-up");
+    if (options->failure != REDOP_OK && world.set_up == REDOP_OK)
+        return fail(options->failure, options->reason);
     if (!world.has_peer_path && (flags & REDOP_COMM_PEER_ONLY))
         return fail(REDOP_UNSUPPORTED, "no peer path");
     if (world.set_up == REDOP_OK)
@@ -91,6 +109,24 @@ redop_status_t redop_comm_adopt_window(redop_comm_t comm, void *window, void *, 
 redop_status_t redop_comm_deregister(redop_comm_t, void *) {
     fake::note("deregister");
     return REDOP_OK;
+}
+
+redop_status_t redop_comm_prepare(redop_comm_t, redop_t op) {
+    fake::note(std::string("load:") + samples::info_of(op).name);
+    return REDOP_OK;
+}
+
+redop_status_t redop_comm_refuse(redop_comm_t, redop_stream_t, redop_status_t status) {
+    fake::note("refuse");
+    return status;
+}
+
+redop_status_t redop_comm_before_nccl(redop_comm_t, redop_stream_t stream) {
+    return note_order("before", stream);
+}
+
+redop_status_t redop_comm_after_nccl(redop_comm_t, redop_stream_t stream) {
+    return note_order("after", stream);
 }
 
 redop_status_t redop_comm_drain(redop_comm_t) {
@@ -131,9 +167,10 @@ redop_status_t redop_group_start() {
 }
 
 redop_status_t redop_group_end() {
-    if (!calls.empty())
+    if (!calls.empty() && refused == REDOP_OK)
         fake::note("redop[" + calls + "]");
-    return redop_group_discard();
+    redop_group_discard();
+    return std::exchange(refused, REDOP_OK);
 }
 
 redop_status_t redop_group_discard() {

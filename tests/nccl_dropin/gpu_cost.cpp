@@ -20,15 +20,17 @@ protected:
         ncclUniqueId id;
         MPI_Comm_rank(MPI_COMM_WORLD, &rank);
         MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+        gpu::check(cudaSetDevice(gpu::of_rank(rank)));
         ASSERT_EQ(rank == 0 ? ncclGetUniqueId(&id) : ncclSuccess, ncclSuccess);
         MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
         ASSERT_EQ(ncclCommInitRank(&comm, ranks, id, rank), ncclSuccess);
     }
     static void TearDownTestSuite() { EXPECT_EQ(ncclCommDestroy(comm), ncclSuccess); }
 
-    // Microseconds a call, to the end of the stream.
-    std::pair<double, double> compare(const char *what, const Call &direct, const Call &wrapped) {
-        const int pairs = 101, calls = 100;
+    // Microseconds a call: to the end of the stream, or only until the calls have returned.
+    std::pair<double, double> compare(const char *what, const Call &direct, const Call &wrapped,
+                                      bool on_host = false) {
+        const int pairs = on_host ? 2001 : 101, calls = on_host ? 10 : 100;
         std::vector<double> directs, extras;
         for (int pair = 0; pair < pairs; pair++) {
             double times[2];
@@ -37,8 +39,9 @@ protected:
                 double start = MPI_Wtime();
                 for (int i = 0; i < calls; i++)
                     (side ? wrapped : direct)();
+                const double returned = MPI_Wtime();
                 stream.wait();
-                times[side] = (MPI_Wtime() - start) * 1e6 / calls;
+                times[side] = ((on_host ? returned : MPI_Wtime()) - start) * 1e6 / calls;
             }
             directs.push_back(times[0]);
             extras.push_back(times[1] - times[0]);
@@ -64,7 +67,7 @@ protected:
     gpu::Buffer in{oracle::Bytes(16 << 20)}, out{16 << 20};
 };
 
-// NCCL launches nothing for an empty call, so the launch's jitter does not hide the difference.
+// NCCL launches nothing for an empty call, so it has no jitter, but neither is it put in order.
 TEST_F(Cost, AForwardedCallIsUnder300NanosecondsSlower) {
     Call direct = integer_sum(pncclAllReduce, 0), wrapped = integer_sum(ncclAllReduce, 0);
     auto alone = compare("forwarded, empty", direct, wrapped);
@@ -74,6 +77,9 @@ TEST_F(Cost, AForwardedCallIsUnder300NanosecondsSlower) {
         [&] { ncclGroupStart(), wrapped(), ncclGroupEnd(); });
     EXPECT_LT((grouped.second - grouped.first) / 3, 0.3) << "for each of the three calls";
     compare("forwarded, 1 KiB", integer_sum(pncclAllReduce, 256), integer_sum(ncclAllReduce, 256));
+    auto launched = compare("forwarded, 1 KiB, on the host", integer_sum(pncclAllReduce, 256),
+                            integer_sum(ncclAllReduce, 256), true);
+    EXPECT_LT(launched.second - launched.first, 0.3);
 }
 
 TEST_F(Cost, AServedCallIsWithinFivePercentOfRedopsOwn) {

@@ -15,20 +15,11 @@ void abort_all(Clique &c) {
     EXPECT_NCCL(c.grouped([&](int r) { ncclCommAbort(std::exchange(c.comms[r], nullptr)); }));
 }
 
-TEST(AnyPath, ANonBlockingCommunicatorNeverWaitsForItsPeers) {
+TEST(AnyPath, ANonBlockingCommunicatorMixesCallsAndFinalizes) {
     Clique c(3, false);
-    auto sources = c.load(bf16_sum, 1000);
-    ncclResult_t state;
-    EXPECT_EQ(c.allreduce(0, 1000, REDOP_BF16), ncclInProgress);
-    std::this_thread::sleep_for(20ms);
-    EXPECT_NCCL(ncclCommGetAsyncError(c.comms[0], &state));
-    EXPECT_EQ(state, ncclInProgress);
-    for (int r = 1; r < 3; r++)
-        EXPECT_EQ(c.allreduce(r, 1000, REDOP_BF16), ncclInProgress);
-    ASSERT_NCCL(c.settle());
-    c.expect_everywhere(oracle::fold(bf16_sum, sources));
-
-    sources = c.load(bf16_sum, 1000, 2);
+    EXPECT_EQ(c.path(), "none");
+    c.expect_good_sum();
+    auto sources = c.load(bf16_sum, 1000, 2);
     EXPECT_EQ(c.grouped([&](int r) {
         ncclBcast(c.in[r].data() + 4096, 1, ncclUint8, 0, c.comms[r], c.streams[r]);
         c.allreduce(r, 1000, REDOP_BF16);
@@ -41,7 +32,7 @@ TEST(AnyPath, ANonBlockingCommunicatorNeverWaitsForItsPeers) {
     EXPECT_NCCL(c.settle());
 }
 
-TEST(Lifecycle, SplitAndShrunkChildrenStartEmptyAndFinalizeFlushes) {
+TEST(Lifecycle, SplitAndShrunkChildrenAreSetUpAndFinalizeFlushes) {
     Clique parent;
     parent.expect_good_sum();
     std::vector<ncclComm_t> split(3), shrunk(2);
@@ -54,7 +45,7 @@ TEST(Lifecycle, SplitAndShrunkChildrenStartEmptyAndFinalizeFlushes) {
     }));
     for (const auto &comms : {{split[1], split[0]}, {split[2]}, shrunk}) {
         Clique child(comms);
-        EXPECT_EQ(child.path(), "unserved");
+        EXPECT_EQ(child.path(), "none");
         child.expect_good_sum();
     }
 
@@ -70,7 +61,7 @@ TEST(Lifecycle, SplitAndShrunkChildrenStartEmptyAndFinalizeFlushes) {
     EXPECT_EQ(parent.allreduce(0, 1000, REDOP_BF16), ncclInvalidUsage);
 }
 
-TEST(Lifecycle, AGrownCommunicatorStartsEmpty) {
+TEST(Lifecycle, AGrownCommunicatorIsSetUp) {
     // Looked up, since NCCL 2.28's header lacks them.
     auto get_id = reinterpret_cast<ncclResult_t (*)(ncclComm_t, ncclUniqueId *)>(
         dlsym(RTLD_DEFAULT, "ncclCommGetUniqueId"));
@@ -83,13 +74,16 @@ TEST(Lifecycle, AGrownCommunicatorStartsEmpty) {
     ncclUniqueId id;
     ASSERT_NCCL(get_id(parent.comms[0], &id));
     std::vector<ncclComm_t> grown(3);
-    std::thread newcomer([&] { EXPECT_NCCL(grow(nullptr, 3, &id, 2, &grown[2], nullptr)); });
+    std::thread newcomer([&] {
+        gpu::On device(gpu::of_rank(2));
+        EXPECT_NCCL(grow(nullptr, 3, &id, 2, &grown[2], nullptr));
+    });
     parent.threaded([&](int r) {
         EXPECT_NCCL(grow(parent.comms[r], 3, r == 0 ? &id : nullptr, -1, &grown[r], nullptr));
     });
     newcomer.join();
     Clique child(grown);
-    EXPECT_EQ(child.path(), "unserved");
+    EXPECT_EQ(child.path(), "none");
     child.expect_good_sum();
     parent.expect_good_sum();
 }
@@ -107,24 +101,23 @@ TEST(AnyPath, AnAbortFromAnotherThreadEndsASpinningKernel) {
     EXPECT_TRUE(c.out[0].read(0, 2000) == Bytes(2000, 0xff));
 }
 
+// Rank 1 is made past the drop-in, so it never joins in set-up.
 TEST(Lifecycle, AnAbortEndsASetUpThatAPeerNeverJoins) {
-    for (bool blocking : {true, false}) {
-        Clique c(2, blocking);
-        // NCCL's own first connection cannot be given up on a blocking communicator.
-        c.grouped([&](int r) {
-            ncclAllGather(c.in[r].data(), c.out[r].data(), 256, ncclUint8, c.comms[r],
-                          c.streams[r]);
-        });
-        ASSERT_NCCL(c.settle());
-        c.wait();
-        std::thread caller([&] {
-            EXPECT_EQ(c.allreduce(0, 1000, REDOP_BF16),
-                      blocking ? ncclInvalidUsage : ncclInProgress);
-        });
-        std::this_thread::sleep_for(100ms);
-        abort_all(c);
-        caller.join();
-    }
+    ncclComm_t comms[2];
+    ncclUniqueId id;
+    ncclResult_t state;
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    ASSERT_NCCL(ncclGetUniqueId(&id));
+    std::thread peer([&] { EXPECT_NCCL(pncclCommInitRank(&comms[1], 2, id, 1)); });
+    EXPECT_EQ(ncclCommInitRankConfig(&comms[0], 2, id, 0, &config), ncclInProgress);
+    peer.join();
+    std::this_thread::sleep_for(300ms);
+    EXPECT_NCCL(ncclCommGetAsyncError(comms[0], &state));
+    EXPECT_EQ(state, ncclInProgress);
+    ncclCommAbort(comms[0]);
+    EXPECT_NCCL(pncclCommAbort(comms[1]));
+    Clique(2).expect_good_sum();
 }
 
 TEST(Lifecycle, ShrinkingAwayALostRankEndsTheCallsThatWaitForIt) {

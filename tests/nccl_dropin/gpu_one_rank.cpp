@@ -11,19 +11,20 @@ namespace {
 
 class OneRank : public testing::Test {
 protected:
-    void SetUp() override {
+    void make_comm() {
         int ranks;
         ncclUniqueId id;
         MPI_Comm_size(MPI_COMM_WORLD, &ranks);
         ASSERT_EQ(rank == 0 ? ncclGetUniqueId(&id) : ncclSuccess, ncclSuccess);
         MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD);
         ASSERT_EQ(ncclCommInitRank(&comm, ranks, id, rank), ncclSuccess);
-        std::filesystem::current_path(folder.path());
-        setenv("REDOP_MAP", "sum=./op.c", 1);
     }
     void TearDown() override { EXPECT_EQ(ncclCommDestroy(comm), ncclSuccess); }
 
     void expect_all_to_fail(const std::string &on_rank_1, const std::string &on_the_others) {
+        std::filesystem::current_path(folder.path());
+        setenv("REDOP_MAP", "sum:f32=./op.c", 1);
+        make_comm();
         EXPECT_NE(ncclAllReduce(buffer.data(), buffer.data(), 64, ncclFloat, ncclSum, comm, stream),
                   ncclSuccess);
         std::string said = ncclGetLastError(nullptr);
@@ -39,6 +40,7 @@ protected:
     static int own_rank() {
         int rank;
         MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+        gpu::check(cudaSetDevice(gpu::of_rank(rank)));
         return rank;
     }
 
@@ -53,7 +55,7 @@ protected:
 TEST_F(OneRank, CannotReadAnOpFile) {
     if (rank != 1)
         folder.write("op.c", adds);
-    expect_all_to_fail("cannot read the op file", "differs between rank 0 and rank 1");
+    expect_all_to_fail("cannot read the op file", "rank 1: ");
 }
 
 TEST_F(OneRank, CannotCompileAnOpFile) {
@@ -69,6 +71,12 @@ TEST_F(OneRank, HasNoCompiler) {
         setenv("REDOP_CACHE_DIR", folder.path().c_str(), 1);
     }
     expect_all_to_fail("/nonexistent/", "rank 1: ");
+
+    buffer.write(oracle::encode(REDOP_F64, rank + 1)); // NCCL's own ops go on without redop.
+    ASSERT_EQ(ncclAllReduce(buffer.data(), buffer.data(), 1, ncclDouble, ncclSum, comm, stream),
+              ncclSuccess);
+    stream.wait();
+    EXPECT_EQ(buffer.read(0, 8), oracle::encode(REDOP_F64, 3));
 }
 
 } // namespace

@@ -61,10 +61,6 @@ TEST(Results, EachBuiltInOpAndFloatTypeHasTheContractsBits) {
         {{"max", REDOP_E5M2}, ncclMax}, {{"min", REDOP_F32}, ncclMin},
         {{"avg", REDOP_BF16}, ncclAvg}, {{"avg", REDOP_F16}, ncclAvg},
         {{"sum", REDOP_F16}, ncclSum},  {bf16_sum, ncclSum}};
-    int sm = gpu::sm();
-    sandbox::in_parallel(ops.size(), [&](size_t i) {
-        EXPECT_OK(redop_precompile(ops[i].first.name.c_str(), ops[i].first.type, 0, sm, 3));
-    });
     for (const auto &[op, theirs] : ops)
         expect_all_three_collectives(op, theirs, 333);
 }
@@ -90,7 +86,7 @@ TEST(Results, FloatsThatNcclGetsWrongAreRight) {
     EXPECT_GE(tried, 5);
 }
 
-TEST(Results, IntegersStayNcclsAndNeedNoSetUp) {
+TEST(Results, IntegersStayNccls) {
     Clique c;
     c.load(std::vector<Bytes>(3, {100}));
     ASSERT_NCCL(c.grouped([&](int r) { c.allreduce(r, 1, REDOP_I8, ncclAvg); }));
@@ -106,7 +102,7 @@ TEST(Results, IntegersStayNcclsAndNeedNoSetUp) {
     }));
     c.expect_everywhere({60});
     EXPECT_NCCL(c.allreduce(0, 0, REDOP_F32)); // one rank alone may make an empty call
-    EXPECT_EQ(c.path(), "unserved");
+    EXPECT_EQ(c.path(), "none");
 }
 
 // Rank 1's scalar is on the device, and arrives only just before the kernel runs.
@@ -118,6 +114,7 @@ TEST(AnyPath, PreMulSumTakesEachRanksScalarAtTheElementsWidth) {
         for (long double scalar : scalars)
             op.args.push_back(oracle::encode(REDOP_F32, scalar));
         auto sources = c.load(op, 777);
+        gpu::On device(c.device(1));
         gpu::Buffer on_device(Bytes(oracle::size_of(type))),
             later(oracle::encode(type, scalars[1]));
         ASSERT_NCCL(c.grouped([&](int r) {
@@ -192,8 +189,10 @@ TEST(Results, AConfigLimitsBlocksAndItsEventIsRecorded) {
     c.wait();
     auto sources = c.load(bf16_sum, count);
     std::vector<cudaEvent_t> events(3);
-    for (cudaEvent_t &event : events)
-        gpu::check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
+    for (int r = 0; r < 3; r++) {
+        gpu::On device(c.device(r));
+        gpu::check(cudaEventCreateWithFlags(&events[r], cudaEventDisableTiming));
+    }
     delay(c.streams[0]);
     ASSERT_NCCL(c.grouped([&](int r) {
         ncclCollConfig_t config = NCCL_COLLCONFIG_INITIALIZER;
@@ -222,8 +221,10 @@ TEST(Results, SymmetricWindowsTakeTheNoCopyPathUntilDeregistered) {
     Bytes result = oracle::fold(bf16_sum, sources), got(result.size());
     std::vector<void *> memory(3);
     std::vector<ncclWindow_t> windows(3);
-    for (void *&buffer : memory)
-        ASSERT_NCCL(ncclMemAlloc(&buffer, 2 * count));
+    for (int r = 0; r < 3; r++) {
+        gpu::On device(c.device(r));
+        ASSERT_NCCL(ncclMemAlloc(&memory[r], 2 * count));
+    }
     auto expect_sum_by = [&](const char *path) {
         for (int r = 0; r < 3; r++)
             gpu::copy(memory[r], sources[r].data(), 2 * count);
@@ -265,7 +266,7 @@ TEST(Fast, BuiltInOpsGoToNcclButMappedAndCustomOnesAreServed) {
         c.expect_everywhere(through_drop_in);
     };
     expect_nccls_mean();
-    EXPECT_EQ(c.path(), "unserved");
+    EXPECT_EQ(c.path(), "none");
     c.load({oracle::encode(REDOP_F32, 1), oracle::encode(REDOP_F32, NAN),
             oracle::encode(REDOP_F32, 2)});
     ASSERT_NCCL(c.grouped([&](int r) { c.allreduce(r, 1, REDOP_F32, ncclMax); }));

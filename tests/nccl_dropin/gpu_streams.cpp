@@ -26,10 +26,12 @@ public:
         std::vector<cudaGraph_t> graphs(c.size());
         for (int r = 0; r < c.size(); r++)
             gpu::check(cudaStreamEndCapture(c.streams[r], &graphs[r]));
-        for (cudaGraph_t graph : graphs) {
+        for (int r = 0; r < c.size(); r++) {
+            gpu::On device(c.device(r));
+            cudaGraph_t graph = graphs[r];
             gpu::check(cudaGraphInstantiate(&ready_.emplace_back(), graph, 0));
             gpu::check(cudaGraphDestroy(graph));
-            gpu::check(cudaGraphUpload(ready_.back(), c.streams[0]));
+            gpu::check(cudaGraphUpload(ready_.back(), c.streams[r]));
         }
         c.wait();
     }
@@ -47,7 +49,8 @@ private:
     std::vector<cudaGraphExec_t> ready_;
 };
 
-void follow(cudaStream_t follower, cudaStream_t leader) {
+void follow(int device, cudaStream_t follower, cudaStream_t leader) {
+    gpu::On on(device);
     cudaEvent_t event;
     gpu::check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming));
     gpu::check(cudaEventRecord(event, leader));
@@ -124,7 +127,7 @@ TEST(Groups, ARefusedOrSimulatedGroupRunsNothing) {
 TEST(AnyPath, CallsOnDifferentStreamsRunInOrder) {
     Clique &c = Clique::shared();
     c.expect_good_sum();
-    std::deque<gpu::Stream> second(3);
+    const auto &second = c.spare_streams;
     auto sources = c.load(bf16_sum, count, 4);
     for (const gpu::Stream &stream : c.streams)
         delay(stream);
@@ -139,7 +142,7 @@ TEST(AnyPath, CallsOnDifferentStreamsRunInOrder) {
 // The inputs arrive late on the stream of the forwarded call, which alone is waited for.
 TEST(Groups, AGroupIsOneOperationOnAllItsStreams) {
     Clique &c = Clique::shared();
-    std::deque<gpu::Stream> second(3);
+    const auto &second = c.spare_streams;
     for (int pass = 0; pass < 2; pass++) { // NCCL connects in the first, which takes a while
         auto sources = c.load(bf16_sum, count, 5 + pass);
         for (int r = 0; r < 3; r++) {
@@ -178,10 +181,10 @@ TEST(AnyPath, AGraphMayHoldTheFirstCallAndReplaysNewData) {
 
 TEST(Graphs, CallsOnTwoStreamsOfOneCaptureRunInOrder) {
     Clique &c = Clique::shared();
-    std::deque<gpu::Stream> second(3);
+    const auto &second = c.spare_streams;
     Graphs graphs(c, [&] {
         for (int r = 0; r < 3; r++) {
-            follow(second[r], c.streams[r]);
+            follow(c.device(r), second[r], c.streams[r]);
             delay(c.streams[r]);
         }
         EXPECT_NCCL(
@@ -189,7 +192,7 @@ TEST(Graphs, CallsOnTwoStreamsOfOneCaptureRunInOrder) {
         EXPECT_NCCL(
             c.grouped([&](int r) { sum(c, r, c.out[r].data(), c.out[r].data(), second[r]); }));
         for (int r = 0; r < 3; r++)
-            follow(c.streams[r], second[r]);
+            follow(c.device(r), c.streams[r], second[r]);
     });
     auto sources = c.load(bf16_sum, count, 20);
     graphs.launch(c.streams);
@@ -198,7 +201,7 @@ TEST(Graphs, CallsOnTwoStreamsOfOneCaptureRunInOrder) {
 
 TEST(Graphs, ReplaysAndPlainCallsOnOtherStreamsRunInOrder) {
     Clique &c = Clique::shared();
-    std::deque<gpu::Stream> late(3);
+    const auto &late = c.spare_streams;
     auto first = [&](const std::deque<gpu::Stream> &on) {
         EXPECT_NCCL(c.grouped([&](int r) { sum(c, r, c.in[r].data(), c.out[r].data(), on[r]); }));
     };
@@ -222,12 +225,11 @@ TEST(Graphs, ReplaysAndPlainCallsOnOtherStreamsRunInOrder) {
 
 TEST(Graphs, AGroupMayNotBeHalfCaptured) {
     Clique &c = Clique::shared();
-    gpu::Stream plain;
     c.expect_good_sum();
     Graphs nothing(c, [&] {
         EXPECT_EQ(c.grouped([&](int r) {
             c.allreduce(r, count, REDOP_BF16);
-            sum(c, r, c.in[r].data(), c.out[r].data(), plain);
+            sum(c, r, c.in[r].data(), c.out[r].data(), c.spare_streams[r]);
         }),
                   ncclInvalidUsage);
     });

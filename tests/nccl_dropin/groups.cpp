@@ -69,6 +69,38 @@ TEST_F(Routing, AConfigLimitsOneCallAndMustBeInitialised) {
     EXPECT_TRACE("");
 }
 
+TEST_F(Routing, AForwardedCallTakesItsPlaceAmongTheServedOnes) {
+    auto *one = reinterpret_cast<redop_stream_t>(1), *two = reinterpret_cast<redop_stream_t>(2);
+    set_up(a);
+    fake::world().notes_order = true;
+    EXPECT_NCCL(ncclAllGather(in, out, 1, NCCL_BYTE, &a, one));
+    EXPECT_NCCL(ncclAllGather(in, out, 0, NCCL_BYTE, &a, one));
+    EXPECT_TRACE("before@1 nccl[allgather:1] after@1 nccl[allgather:0]");
+    ncclGroupStart();
+    ncclBcast(in, 0, NCCL_BYTE, 0, &a, one);
+    ncclRecv(out, 0, NCCL_BYTE, 0, &a, two);
+    ncclSend(in, 3, NCCL_BYTE, 0, &a, two);
+    EXPECT_NCCL(ncclGroupEnd());
+    EXPECT_TRACE("before@2 nccl[broadcast:0,recv:0,send:3] after@2");
+}
+
+TEST_F(Routing, ANonBlockingForwardedCallIsMarkedOnceNcclHasLaunchedIt) {
+    init(to_a, 0, false);
+    EXPECT_EQ(settled(a), NCCL_SUCCESS);
+    fake::trace();
+    fake::world().notes_order = true;
+    EXPECT_EQ(send(a, 1), NCCL_IN_PROGRESS);
+    a.state = NCCL_IN_PROGRESS;
+    EXPECT_EQ(state_of(a), NCCL_IN_PROGRESS);
+    EXPECT_TRACE("before@0 nccl[send:1]");
+    a.state = NCCL_SUCCESS;
+    EXPECT_EQ(state_of(a), NCCL_SUCCESS);
+    EXPECT_TRACE("after@0");
+    EXPECT_EQ(send(a, 2), NCCL_IN_PROGRESS);
+    EXPECT_NCCL(allreduce(a, 3));
+    EXPECT_TRACE("before@0 nccl[send:2] after@0 redop[sum:3]");
+}
+
 TEST_F(Groups, OnlyTheOutermostEndRunsAndServedCallsComeFirst) {
     fake::world().awaited = 2;
     ncclGroupStart();

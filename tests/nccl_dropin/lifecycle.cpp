@@ -5,25 +5,120 @@
 
 namespace {
 
-class Life : public Faked {
-protected:
-    static void make_non_blocking(ncclComm &comm) {
-        ncclComm *made = &comm;
-        nccl_config_t config = {};
-        EXPECT_EQ(ncclCommInitRankConfig(&made, 2, {}, comm.rank, &config), NCCL_IN_PROGRESS);
-        fake::trace();
+using Life = Faked;
+
+// Waits until the drop-in has begun a set-up, for at most ten seconds.
+void await_any_set_up() {
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(10);
+    while (fake::world().arrived == 0 && std::chrono::steady_clock::now() < deadline)
+        std::this_thread::yield();
+    EXPECT_GT(fake::world().arrived, 0) << "one creation waited for the other";
+}
+
+TEST_F(Life, ACommunicatorIsSetUpWhenItIsMadeAndAnOpWhenItsHandleIs) {
+    int custom;
+    EXPECT_NCCL(ncclCommInitRank(&to_a, 2, {}, 0));
+    EXPECT_TRACE("nccl[init] set-up");
+    ASSERT_OK(redop_nccl_op_create(&custom, samples::create({"bor", REDOP_I32}).get(), &a));
+    EXPECT_TRACE("load:bor");
+    EXPECT_NCCL(allreduce(a, 1));
+    EXPECT_TRACE("redop[sum:1]");
+}
+
+TEST_F(Life, OneGroupMakesAllLocalRanksTogetherAndOnlyThenLaunches) {
+    ncclComm old;
+    fake::world().awaited = 2;
+    ncclGroupStart();
+    send(old, 1);
+    EXPECT_NCCL(init(to_a));
+    EXPECT_NCCL(init(to_b));
+    EXPECT_NCCL(ncclGroupEnd());
+    EXPECT_TRACE("nccl[init,init] set-up set-up nccl[send:1]");
+    ncclCommAbort(&old);
+}
+
+// Another rank makes the two one after the other, so NCCL finishes one only after the other's
+// set-up.
+TEST_F(Life, AGroupSetsUpEachCommunicatorWithoutWaitingForTheOthers) {
+    for (ncclComm *later : {&a, &b}) {
+        fake::reset();
+        a.while_made = b.while_made = nullptr;
+        later->while_made = await_any_set_up;
+        ncclGroupStart();
+        EXPECT_NCCL(init(to_a, 1));
+        EXPECT_NCCL(init(to_b, 2));
+        EXPECT_NCCL(ncclGroupEnd());
+        EXPECT_EQ(fake::world().arrived, 2);
     }
-    static int settled(ncclComm &comm) {
-        int state;
-        while ((state = state_of(comm)) == NCCL_IN_PROGRESS)
-            std::this_thread::yield();
-        return state;
-    }
-    static void await_set_up() {
-        while (fake::world().arrived == 0)
-            std::this_thread::yield();
-    }
-};
+}
+
+TEST_F(Life, ARefusedCreationDropsTheGroupsOthersAndKeepsItsMessage) {
+    ncclComm c, *to_c = &c;
+    ncclGroupStart();
+    EXPECT_NCCL(init(to_a, 1));
+    EXPECT_NCCL(init(to_b, 2));
+    EXPECT_EQ(ncclCommInitRank(&to_c, 0, {{1}}, 0), NCCL_INVALID_ARGUMENT);
+    EXPECT_EQ(ncclGroupEnd(), NCCL_INVALID_ARGUMENT);
+    EXPECT_TRUE(last_error_has("bad rank count"));
+    EXPECT_TRACE("");
+}
+
+TEST_F(Life, ChildrenOfOneParentAreMadeInTurnAndTakeItsConfig) {
+    ncclComm first, second, *made[2];
+    nccl_config_t config = new_comm_config(true);
+    config.max_ctas = 3;
+    EXPECT_NCCL(ncclCommInitRankConfig(&to_a, 2, {}, 0, &config));
+    config.max_ctas = 9;
+    a.children = {&second, &first};
+    fake::reset();
+    ncclGroupStart();
+    for (ncclComm *&child : made)
+        EXPECT_NCCL(ncclCommSplit(&a, 0, 0, &child, nullptr));
+    EXPECT_NCCL(ncclGroupEnd());
+    EXPECT_TRACE("nccl[split] set-up nccl[split] set-up");
+    EXPECT_TRUE(made[0] == &first && made[1] == &second);
+    EXPECT_EQ(fake::world().max_ctas, 3);
+    for (ncclComm *child : made)
+        EXPECT_NCCL(ncclCommDestroy(child));
+}
+
+TEST_F(Life, ANonBlockingCreationIsInProgressUntilItIsSetUp) {
+    ncclComm child, *made = &b;
+    fake::world().awaited = 2;
+    EXPECT_EQ(init(to_a, 0, false), NCCL_IN_PROGRESS);
+    await_set_up();
+    EXPECT_EQ(state_of(a), NCCL_IN_PROGRESS);
+    fake::world().awaited = 0;
+    EXPECT_EQ(settled(a), NCCL_SUCCESS);
+    EXPECT_NCCL(allreduce(a, 2));
+    EXPECT_TRACE("nccl[init] set-up redop[sum:2]");
+
+    fake::reset();
+    fake::world().awaited = 2;
+    a.children = {&child};
+    EXPECT_NCCL(ncclCommSplit(&a, 0, 0, &made, nullptr));
+    await_set_up();
+    EXPECT_EQ(state_of(a), NCCL_IN_PROGRESS);
+    fake::world().awaited = 0;
+    EXPECT_EQ(settled(a), NCCL_SUCCESS);
+    EXPECT_EQ(made, &child);
+    EXPECT_NCCL(ncclCommDestroy(made));
+}
+
+TEST_F(Life, AnAbortEndsACreationAndTakesAnUnseenChildWithIt) {
+    ncclComm child, *made = nullptr;
+    EXPECT_NCCL(init(to_a));
+    fake::reset();
+    fake::world().awaited = 2;
+    a.children = {&child};
+    std::thread splitter([&] { ncclCommSplit(&a, 0, 0, &made, nullptr); });
+    await_set_up();
+    EXPECT_NCCL(ncclCommAbort(&a));
+    splitter.join();
+    EXPECT_EQ(made, nullptr);
+    const std::string events = fake::trace();
+    EXPECT_NE(events.find("nccl[abort]"), events.rfind("nccl[abort]")) << events;
+}
 
 TEST_F(Life, AReusedAddressStartsEmpty) {
     for (auto end : {ncclCommDestroy, ncclCommAbort, ncclCommDestroy}) {
@@ -90,6 +185,7 @@ TEST_F(Life, RevokingOrShrinkingWithAbortStopsServedCallsAndSettles) {
     set_up(b);
     ncclComm *child;
     EXPECT_NCCL(ncclCommShrink(&b, nullptr, 0, &child, nullptr, 0));
+    EXPECT_EQ(child, nullptr);
     EXPECT_NCCL(allreduce(b, 1));
     EXPECT_NCCL(ncclCommRevoke(&a, 0));
     EXPECT_NCCL(ncclCommShrink(&b, nullptr, 0, &child, nullptr, SHRINK_ABORT));
@@ -124,13 +220,26 @@ TEST_F(Life, NcclsFailureIsPassedOnAndStopsServedCalls) {
 }
 
 TEST_F(Life, AFailedSetUpIsAnErrorEachTimeAndIsNotRetriedAlone) {
-    fake::world().set_up = REDOP_MISSING;
-    for (int call = 0; call < 2; call++) {
-        EXPECT_EQ(allreduce(a, 1), NCCL_SYSTEM_ERROR);
+    fake::world().set_up = REDOP_MISMATCH;
+    for (int type : {REDOP_F32, REDOP_F32, REDOP_I32}) {
+        EXPECT_EQ(allreduce(a, 1, type), NCCL_INVALID_USAGE);
         EXPECT_TRUE(last_error_has("no NVRTC"));
     }
-    EXPECT_NCCL(allreduce(a, 1, REDOP_I32));
-    EXPECT_TRACE("set-up nccl[allreduce:1]");
+    EXPECT_NCCL(send(a, 1));
+    EXPECT_TRACE("set-up nccl[send:1]");
+}
+
+TEST_F(Life, WithoutACompilerOrMemoryNcclRunsAllThatItCan) {
+    int custom;
+    for (auto [comm, lack] : {std::pair{&a, REDOP_MISSING}, {&b, REDOP_CUDA}}) {
+        fake::world().set_up = lack;
+        EXPECT_NCCL(init(comm));
+        EXPECT_NCCL(allreduce(*comm, 1));
+        EXPECT_TRACE("nccl[init] set-up nccl[allreduce:1]");
+    }
+    ASSERT_OK(redop_nccl_op_create(&custom, samples::create({"bor", REDOP_I32}).get(), &a));
+    EXPECT_EQ(allreduce(a, 1, REDOP_I32, custom), NCCL_SYSTEM_ERROR);
+    EXPECT_TRUE(last_error_has("no NVRTC"));
 }
 
 TEST_F(Life, AWatchdogMayPollWhileCommunicatorsComeAndGo) {
@@ -145,23 +254,6 @@ TEST_F(Life, AWatchdogMayPollWhileCommunicatorsComeAndGo) {
     }
     done = true;
     watchdog.join();
-}
-
-TEST_F(Life, ANonBlockingFirstCallReturnsAtOnce) {
-    make_non_blocking(a);
-    make_non_blocking(b);
-    fake::world().awaited = 2;
-    EXPECT_EQ(allreduce(a, 1), NCCL_IN_PROGRESS);
-    await_set_up();
-    EXPECT_EQ(state_of(a), NCCL_IN_PROGRESS);
-    fake::world().awaited = 0;
-    EXPECT_EQ(settled(a), NCCL_SUCCESS);
-    EXPECT_NCCL(allreduce(a, 2));
-    EXPECT_TRACE("set-up redop[sum:1] redop[sum:2]");
-
-    fake::world().set_up = REDOP_MISSING;
-    EXPECT_EQ(allreduce(b, 1), NCCL_IN_PROGRESS);
-    EXPECT_EQ(settled(b), NCCL_SYSTEM_ERROR);
 }
 
 TEST_F(Life, AServedCallMayNotOvertakeOneThatNcclIsStillLaunching) {

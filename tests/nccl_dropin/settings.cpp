@@ -60,7 +60,7 @@ TEST_F(Settings, FastForwardsBuiltInOpsOffThePeerPath) {
     EXPECT_NCCL(allreduce(a, 4, REDOP_F32, NCCL_OP_MAX));
     EXPECT_NCCL(custom_call(a));
     EXPECT_NCCL(allreduce(a, 5));
-    EXPECT_TRACE("set-up redop[max_nan:4] redop[band:9] nccl[allreduce:5]");
+    EXPECT_TRACE("set-up redop[max_nan:4] load:band redop[band:9] nccl[allreduce:5]");
 }
 
 TEST_F(Settings, OffServesOnlyCustomOps) {
@@ -98,7 +98,16 @@ TEST_F(Settings, AMappedOpMustFitTheProgramsBuffersAndArguments) {
     for (int op : {NCCL_OP_MAX, NCCL_OP_MAX, NCCL_OP_MIN})
         EXPECT_EQ(allreduce(a, 1, REDOP_F32, op), NCCL_INVALID_USAGE);
     EXPECT_NCCL(allreduce(a, 1));
-    EXPECT_TRACE("set-up redop[sum:1]");
+    EXPECT_TRACE("set-up refuse refuse refuse redop[sum:1]");
+}
+
+TEST_F(Settings, MappedOpsAreLoadedWithTheCommunicatorAndOffLoadsNothing) {
+    if (!in_child_with({"REDOP_MAP=max:f32=max_nan,avg:i32=avg", "REDOP_POLICY=fast"}, {}) &&
+        !in_child_with({"REDOP_POLICY=off"}, {}))
+        return;
+    EXPECT_NCCL(init(to_a));
+    EXPECT_TRACE(getenv("REDOP_MAP") ? "nccl[init] set-up" : "nccl[init]");
+    EXPECT_EQ(fake::world().ops_given, getenv("REDOP_MAP") ? 2 : 0);
 }
 
 TEST_F(Settings, ABadValueFailsReductionsAndNamesTheGoodOnes) {
@@ -142,12 +151,7 @@ TEST_F(Settings, ARankWithABadValueMeetsTheOthersAtAWindowUnlessThePolicyIsOff) 
     EXPECT_NCCL(ncclCommWindowRegister(&a, in, sizeof in, &window, NCCL_SYMMETRIC));
     EXPECT_TRACE(getenv("REDOP_POLICY") ? "nccl[register]" : "nccl[register] set-up-peer");
     EXPECT_EQ(allreduce(a, 1), NCCL_INVALID_ARGUMENT);
-    EXPECT_TRACE(getenv("REDOP_POLICY") ? "" : "set-up");
-
-    unsetenv("REDOP_SCRATCH");
-    fake::world().set_up = REDOP_OK;
-    EXPECT_NCCL(allreduce(a, 1));
-    EXPECT_TRACE(getenv("REDOP_POLICY") ? "nccl[allreduce:1]" : "set-up redop[sum:1]");
+    EXPECT_TRACE("");
 }
 
 } // namespace

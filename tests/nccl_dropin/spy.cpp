@@ -18,19 +18,17 @@ redop_comm_t spy::behind(ncclComm *comm) {
     return set_up[comm];
 }
 
-void spy::forget(ncclComm *comm) {
-    std::lock_guard guard(lock);
-    set_up.erase(comm);
+std::string spy::path(ncclComm *comm) {
+    return behind(comm) ? redop_comm_last_path(behind(comm)) : "unserved";
 }
 
 // The drop-in's call lands here first.
-redop_status_t redop_comm_create_nccl_until(redop_comm_t *comm, ncclComm *nccl, unsigned flags,
-                                            const int *cancelled) {
-    auto *next = reinterpret_cast<decltype(&redop_comm_create_nccl_until)>(
-        dlsym(RTLD_NEXT, "redop_comm_create_nccl_until"));
-    redop_status_t status = next(comm, nccl, flags, cancelled);
+redop_status_t redop_comm_create_nccl_from(redop_comm_t *comm, ncclComm *nccl,
+                                           const redop_comm_options_t *options) {
+    auto *next = reinterpret_cast<decltype(&redop_comm_create_nccl_from)>(
+        dlsym(RTLD_NEXT, "redop_comm_create_nccl_from"));
+    redop_status_t status = next(comm, nccl, options);
     std::lock_guard guard(lock);
-    if (status == REDOP_OK)
-        set_up[nccl] = *comm;
+    set_up[nccl] = status == REDOP_OK ? *comm : nullptr; // The address may have been another's.
     return status;
 }

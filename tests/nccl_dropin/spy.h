@@ -3,11 +3,13 @@
 
 #include <redop/redop.h>
 
+#include <string>
+
 namespace spy {
 
 // NULL if there is none.
 redop_comm_t behind(ncclComm *comm);
-// For a new communicator, whose address may have been another's.
-void forget(ncclComm *comm);
+// Of the latest served call: "none" before the first, and "unserved" if there is no set-up.
+std::string path(ncclComm *comm);
 
 } // namespace spy

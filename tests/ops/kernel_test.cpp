@@ -18,6 +18,7 @@ TEST(Kernels, CompileForEveryArchitectureAndRankCount) {
     SKIP_WITHOUT_NVRTC();
     const std::tuple<const char *, redop_type_t, int, int> jobs[] = {
         {"avg", REDOP_BF16, 75, 2},
+        {"sum", REDOP_F32, 90, 13},
         {"premulsum", REDOP_E5M2, 80, 19},
         {"max", REDOP_F16, 89, 1},
         {"avg", REDOP_I64, 100, 1}};
@@ -25,6 +26,23 @@ TEST(Kernels, CompileForEveryArchitectureAndRankCount) {
         auto [name, type, sm, ranks] = jobs[i];
         EXPECT_OK(redop_precompile(name, type, 0, sm, ranks));
     });
+}
+
+// Two ops stand for the library's whole list.
+TEST(Kernels, GeneralOnesCompileForTheOldestGpu) {
+    SKIP_WITHOUT_NVRTC();
+    std::string unit = "#define REDOP_GENERAL 1\n#define REDOP_EACH_GENERAL_OP(X) X(0) X(1)\n"
+                       "#include <redop/detail/op_support.h>\n";
+    for (auto [index, op, type] : {std::tuple{"0", "premulsum", "E4M3"}, {"1", "avg", "C64"}})
+        unit += std::string("#define REDOP_OP_ROW REDOP_ROW_") + type + "\nnamespace redop_op_" +
+                index + " {\n#include <redop/detail/op_begin.h>\n#include <redop/ops/" + op +
+                ".h>\n#include <redop/detail/op_end.cuh>\n}\n#undef REDOP_OP_ROW\n";
+    for (const char *kernel : {"flagged", "fenced", "general_fold"}) {
+        blob_t ptx = {};
+        EXPECT_OK(
+            nvrtc_compile(&ptx, (unit + "#include \"kernels/" + kernel + ".cuh\"\n").c_str(), 76));
+        free(ptx.bytes);
+    }
 }
 
 TEST(Kernels, FoldSubtrees) {
@@ -95,11 +113,21 @@ TEST(Kernels, PeerKernelsAwaitThePreviousKernelFirst) {
     }
 }
 
+size_t occurrences(const std::string &text, const std::string &words) {
+    size_t count = 0;
+    for (size_t at = text.find(words); at != std::string::npos; at = text.find(words, at + 1))
+        count++;
+    return count;
+}
+
+// A handshake's words are 64 bits wide. The 32-bit ones are the direct path's barrier, the staged
+// path's, and a failed call's last word.
 TEST(Kernels, BarriersAreAtSystemScope) {
     SKIP_WITHOUT_NVRTC();
     std::string ptx = ptx_of("sum", "F32", 2, "fenced", 90);
-    EXPECT_TRUE(holds(ptx, "st.release.sys"));
-    EXPECT_TRUE(holds(ptx, "ld.acquire.sys"));
+    EXPECT_EQ(occurrences(ptx, "st.release.sys.global.u32"), 3U);
+    EXPECT_GE(occurrences(ptx, "ld.acquire.sys.global.u32"), 3U);
+    EXPECT_FALSE(holds(ptx, ".gpu."));
 }
 
 } // namespace

@@ -3,7 +3,11 @@
 
 #include <cuda_runtime.h>
 
+#include <dlfcn.h>
+
+#include <chrono>
 #include <stdexcept>
+#include <thread>
 
 #include "support/oracle.h"
 
@@ -20,6 +24,59 @@ inline int sm() {
     check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0));
     check(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, 0));
     return 10 * major + minor;
+}
+
+// Ranks are spread over the first GPUs that can all reach each other, since the tests expect a peer
+// path. On most machines that is every GPU, or only one.
+inline int of_rank(int rank) {
+    static const int usable = [] {
+        int count = 0, reaches = 1, found = 1;
+        check(cudaGetDeviceCount(&count));
+        for (; found < count && reaches; found += reaches)
+            for (int other = 0; other < found && reaches; other++)
+                check(cudaDeviceCanAccessPeer(&reaches, found, other));
+        if (found > 1) // or NCCL's default would rule out GPUs on different sockets
+            setenv("NCCL_P2P_LEVEL", "SYS", 0);
+        return found;
+    }();
+    return rank % usable;
+}
+
+// Makes a GPU current for a while.
+class On {
+public:
+    explicit On(int device) {
+        check(cudaGetDevice(&previous_));
+        check(cudaSetDevice(device));
+    }
+    ~On() { cudaSetDevice(previous_); }
+    On(const On &) = delete;
+
+private:
+    int previous_ = 0;
+};
+
+// Keeps later work on the stream waiting for a while.
+inline void delay(cudaStream_t stream,
+                  std::chrono::milliseconds time = std::chrono::milliseconds(150)) {
+    auto pause = [](void *milliseconds) {
+        std::this_thread::sleep_for(
+            std::chrono::milliseconds(reinterpret_cast<intptr_t>(milliseconds)));
+    };
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): a graph may run it after any object is gone
+    check(cudaLaunchHostFunc(stream, pause, reinterpret_cast<void *>(time.count())));
+}
+
+// The runtime will not describe a kernel that it did not load, so this asks the driver.
+inline unsigned blocks_of(cudaGraphNode_t kernel) {
+    struct {
+        void *function;
+        unsigned grid[3], rest[27];
+    } node = {};
+    auto describe = reinterpret_cast<int (*)(cudaGraphNode_t, void *)>(
+        dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGraphKernelNodeGetParams_v2"));
+    check(static_cast<cudaError_t>(describe(kernel, &node)));
+    return node.grid[0];
 }
 
 class Stream {

@@ -1,6 +1,7 @@
 # It must not link NCCL: that would load a copy in place of the program's own.
 add_library(redop-nccl SHARED
-    batch.c call.c comms.c connect.c enqueue.c group.c lifecycle.c ops.c real.c report.c streams.c)
+    batch.c call.c comms.c connect.c create.c creation.c enqueue.c forward.c group.c lifecycle.c
+    ops.c real.c report.c streams.c turns.c)
 add_library(redop::nccl ALIAS redop-nccl)
 target_link_libraries(redop-nccl PUBLIC redop PRIVATE redop_support)
 target_link_options(redop-nccl PRIVATE

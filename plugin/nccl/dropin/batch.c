@@ -2,10 +2,10 @@
 
 #include <pthread.h>
 #include <redop/interpose.h>
-#include <sched.h>
 
 #include "core/util.h"
 #include "nccl/dropin/connect.h"
+#include "nccl/dropin/forward.h"
 #include "nccl/dropin/report.h"
 #include "nccl/dropin/streams.h"
 
@@ -22,10 +22,6 @@ typedef struct {
 
 #define EACH_CALL(call, batch)                                                                     \
     for (call_t * (call) = (batch)->calls; (call) < (batch)->calls + (batch)->count; (call)++)
-
-static int first_failure(int so_far, int next) {
-    return accepted(so_far) && next != NCCL_SUCCESS ? next : so_far;
-}
 
 static comm_t *comm_of(const batch_t *batch, const call_t *call) {
     for (size_t i = 0; i < batch->comm_count; i++)
@@ -63,11 +59,8 @@ static int settle(const batch_t *batch, int result) {
     if (result != NCCL_IN_PROGRESS)
         return result;
     for (size_t i = 0; i < batch->comm_count; i++) {
-        for (result = NCCL_IN_PROGRESS; result == NCCL_IN_PROGRESS; sched_yield()) {
-            TRY_NCCL(check_alive(batch->comms[i]));
-            TRY_NCCL(REAL(CommGetAsyncError, batch->comms[i]->nccl, &result));
-        }
-        TRY_NCCL(report_nccl(result));
+        TRY_NCCL(comm_settle(batch->comms[i]));
+        comm_pay_mark(batch->comms[i]);
     }
     return NCCL_SUCCESS;
 }
@@ -113,26 +106,27 @@ static int join_streams(const batch_t *batch, int so_far) {
     return so_far;
 }
 
+/* If redop refuses a call it runs none, and tells the other ranks of all of them. */
 static redop_status_t serve(const batch_t *batch) {
+    EACH_CALL(call, batch) { TRY(call->served ? call_check_comm(comm_of(batch, call)) : REDOP_OK); }
     redop_group_start();
     EACH_CALL(call, batch) {
-        redop_status_t status = call->served ? call_serve(call, comm_of(batch, call)) : REDOP_OK;
-        if (status != REDOP_OK) {
-            saved_error_t cause = {0};
-            error_save(&cause, status);
-            redop_group_discard();
-            return error_take(&cause);
-        }
+        if (call->served)
+            call_serve(call, comm_of(batch, call));
     }
     return redop_group_end();
 }
 
-int batch_forward(const call_t *calls, size_t count) {
-    int result = NCCL_SUCCESS;
-    for (const call_t *call = calls; call < calls + count && accepted(result); call++)
-        if (call_enqueues(call) && !call->served)
-            result = call_forward(call);
-    return accepted(result) ? NCCL_SUCCESS : result;
+/* The group runs nothing, and the other ranks may be waiting in any of its reductions. */
+static void tell_of_refusal(const batch_t *batch) {
+    redop_group_start();
+    EACH_CALL(call, batch) {
+        const comm_t *comm = comm_of(batch, call);
+        if ((call->kind == CALL_REFUSED || (call->served && !call_falls_to_nccl(call, comm))) &&
+            call_check_comm(comm) == REDOP_OK)
+            redop_comm_refuse(atomic_load(&comm->redop), call->stream, REDOP_INVALID);
+    }
+    redop_group_end();
 }
 
 static int forward(const batch_t *batch) {
@@ -146,8 +140,7 @@ static int forward(const batch_t *batch) {
     if (!any)
         return NCCL_SUCCESS;
     real.GroupStart();
-    int result = batch_forward(batch->calls, batch->count);
-    return first_failure(result, real.GroupEnd());
+    return forward_and_end_group(batch->calls, batch->count);
 }
 
 /* Served calls go first because NCCL, too, runs a group's collectives before its sends. */
@@ -155,7 +148,7 @@ static int launch(const batch_t *batch) {
     if (needs_connecting(batch))
         TRY_NCCL(report(connect_all(batch->comms, batch->comm_count, batch->calls, batch->count)));
     EACH_CALL(call, batch) {
-        if (call->served && call->only_if_fused && comm_of(batch, call)->lacks_peer_path)
+        if (call->served && call_falls_to_nccl(call, comm_of(batch, call)))
             call_give_to_nccl(call);
     }
     TRY_NCCL(join_streams(batch, NCCL_SUCCESS));
@@ -214,6 +207,8 @@ static bool has_work(const batch_t *batch) {
 static int run_held(const batch_t *batch, int result) {
     if (has_kind(batch, CALL_REFUSED) && needs_connecting(batch))
         connect_all(batch->comms, batch->comm_count, batch->calls, batch->count);
+    if (has_kind(batch, CALL_REFUSED))
+        tell_of_refusal(batch);
     if (accepted(result) && has_work(batch) && (result = settle(batch, result)) == NCCL_SUCCESS)
         result = launch(batch);
     destroy_ops(batch);

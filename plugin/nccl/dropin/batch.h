@@ -9,8 +9,4 @@
  * `forwards`, NCCL already has the calls that are its own. */
 int batch_run(call_t *calls, size_t count, int so_far, bool forwards);
 
-/* Passes on those of `calls` that are NCCL's, into a group that the caller has opened. Returns the
- * first failure. */
-int batch_forward(const call_t *calls, size_t count);
-
 #endif

@@ -142,21 +142,29 @@ static redop_status_t reduce(const call_t *call, redop_comm_t comm) {
         call->send, call->recv, call->count, type, call->served, comm, call->stream);
 }
 
-redop_status_t call_serve(const call_t *call, const comm_t *comm) {
-    redop_comm_t redop = atomic_load(&comm->redop);
+redop_status_t call_check_comm(const comm_t *comm) {
     if (comm_is_stopped(comm) || comm->finalized)
         return FAIL(REDOP_UNSUPPORTED, "the communicator has been %s, and takes no more calls",
                     comm->finalized ? "finalized" : "aborted or revoked");
-    if (!redop)
-        return error_repeat(&comm->set_up);
+    if (atomic_load(&comm->redop))
+        return REDOP_OK;
+    return comm->set_up.status ? error_repeat(&comm->set_up)
+                               : FAIL(REDOP_UNSUPPORTED, "the communicator has no set-up");
+}
+
+redop_status_t call_serve(const call_t *call, const comm_t *comm) {
+    redop_comm_t redop = atomic_load(&comm->redop);
     /* Before the launch, as NCCL does on older CUDA. After it, the event would wait for the peers.
      */
-    if (CONFIG_HAS(call->config, launch_event) && call->config->launch_event)
-        TRY(stream_mark(call->comm, call->stream, call->config->launch_event));
+    redop_status_t status = CONFIG_HAS(call->config, launch_event) && call->config->launch_event
+                                ? stream_mark(call->comm, call->stream, call->config->launch_event)
+                                : REDOP_OK;
+    if (status != REDOP_OK)
+        return redop_comm_refuse(redop, call->stream, status);
     if (!call->config || call->config->max_ctas <= 0)
         return reduce(call, redop);
     TRY(redop_comm_limit_blocks(redop, call->config->max_ctas));
-    redop_status_t status = reduce(call, redop);
+    status = reduce(call, redop);
     redop_comm_limit_blocks(redop, 0);
     return status;
 }

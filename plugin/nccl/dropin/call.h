@@ -19,7 +19,7 @@ typedef enum {
     CALL_SIGNAL,
     CALL_WAIT,
     /* The rest put nothing on a stream. */
-    CALL_REFUSED, /* a reduction that this rank has no op for, while others may wait in set-up */
+    CALL_REFUSED, /* a reduction that this rank has no op for, while the others may be making it */
     CALL_DESTROY_OP,
     CALL_FINALIZE,
     CALL_DESTROY,
@@ -74,6 +74,13 @@ void call_give_to_nccl(call_t *call);
 int call_pass(const call_t *call);
 int call_forward(const call_t *call);
 
+/* Whether a call that would be served is NCCL's on this communicator. */
+static inline bool call_falls_to_nccl(const call_t *call, const comm_t *comm) {
+    return call->nccl_knows && (comm->falls_back || (call->only_if_fused && comm->lacks_peer_path));
+}
+
+/* Says why the communicator can serve nothing. It must pass before call_serve. */
+redop_status_t call_check_comm(const comm_t *comm);
 redop_status_t call_serve(const call_t *call, const comm_t *comm);
 
 #endif

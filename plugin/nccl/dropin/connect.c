@@ -3,6 +3,7 @@
 #include <redop/interpose.h>
 
 #include "core/log.h"
+#include "core/settings.h"
 #include "core/util.h"
 #include "nccl/dropin/ops.h"
 
@@ -15,13 +16,8 @@ static bool takes_any_path(const call_t *call) {
     return call->kind == CALL_REFUSED || (call->served && !call->only_if_fused);
 }
 
-/* A bad setting fails set-up on all ranks alike, so they can try again together. */
-static bool failed_for_good(const comm_t *comm) {
-    return comm->set_up.status != REDOP_OK && comm->set_up.status != REDOP_INVALID;
-}
-
 static bool needs_set_up(const comm_t *comm, const call_t *call) {
-    if (atomic_load(&comm->redop) || failed_for_good(comm) || comm->finalized ||
+    if (atomic_load(&comm->redop) || comm->set_up.status != REDOP_OK || comm->finalized ||
         comm_is_stopped(comm))
         return false;
     return takes_any_path(call) ||
@@ -33,31 +29,71 @@ bool connect_is_due(const comm_t *comm, const call_t *call) {
            (call->kind == CALL_ADOPT_WINDOW || needs_set_up(comm, call));
 }
 
-static void warn_of_slow_path(const comm_t *comm) {
-    static atomic_bool said;
+static bool speaks_first(const comm_t *comm, atomic_bool *said) {
     int rank;
-    if (ops_policy_is_exact() && nccl.CommUserRank(comm->nccl, &rank) == NCCL_SUCCESS &&
-        rank == 0 && !atomic_exchange(&said, true))
-        say("a communicator has no fused path, so its reductions may be slower than NCCL's; "
-            "REDOP_POLICY=fast leaves them to NCCL, and REDOP_LOG=1 tells why");
+    return !comm_is_stopped(comm) && nccl.CommUserRank(comm->nccl, &rank) == NCCL_SUCCESS &&
+           rank == 0 && !atomic_exchange(said, true);
+}
+
+/* The program would run on NCCL alone. But a bad setting, or one that cannot be met, is an error.
+ */
+static bool is_for_want_of_something(redop_status_t status) {
+    const char *path = setting_text("REDOP_PATH");
+    return status != REDOP_INVALID && status != REDOP_MISMATCH && status != REDOP_TIMED_OUT &&
+           !(status == REDOP_UNSUPPORTED && path && strcmp(path, "peer") == 0);
+}
+
+static void note_failure(comm_t *comm, redop_status_t status) {
+    static atomic_bool said;
+    error_save(&comm->set_up, status);
+    comm->falls_back = is_for_want_of_something(status);
+    if (comm->falls_back && speaks_first(comm, &said))
+        say("NCCL keeps a communicator's reductions, with its own rounding, because %s",
+            comm->set_up.text ? comm->set_up.text : "set-up failed");
 }
 
 static void set_up(comm_t *comm, bool any_path) {
+    static atomic_bool said;
     redop_comm_t made;
-    error_take(&comm->set_up);
-    unsigned flags = REDOP_COMM_PATIENT | (any_path ? 0 : REDOP_COMM_PEER_ONLY);
-    redop_status_t status = redop_comm_create_nccl_until(&made, comm->nccl, flags, &comm->stopped);
+    redop_t mapped[MOST_MAPPED_OPS];
+    saved_error_t settings = {0};
+    redop_comm_options_t options = {.flags = REDOP_COMM_PATIENT | REDOP_COMM_NCCL_OPS |
+                                             (any_path ? 0 : REDOP_COMM_PEER_ONLY),
+                                    .cancelled = &comm->stopped,
+                                    .nccl_config = comm->has_config ? &comm->config.config : NULL,
+                                    .ops = mapped};
+    options.failure = error_save(&settings, ops_list_mapped(mapped, &options.op_count));
+    options.reason = settings.text;
+    redop_status_t status = redop_comm_create_nccl_from(&made, comm->nccl, &options);
+    free(settings.text);
     if (status == REDOP_UNSUPPORTED && !any_path) {
         comm->lacks_peer_path = true;
         log_line("NCCL keeps the calls that only the peer path would serve: %s",
                  redop_last_error());
-    } else if (error_save(&comm->set_up, status) == REDOP_OK) {
+    } else if (status != REDOP_OK) {
+        note_failure(comm, status);
+    } else {
         comm->fused = redop_comm_is_fused(made);
         comm->lacks_peer_path = !comm->fused;
         atomic_store(&comm->redop, made);
-        if (!comm->fused && !comm_is_stopped(comm))
-            warn_of_slow_path(comm);
+        if (!comm->fused && ops_policy_is_exact() && speaks_first(comm, &said))
+            say("a communicator has no fused path, so its reductions may be slower than NCCL's; "
+                "REDOP_POLICY=fast leaves them to NCCL, and REDOP_LOG=1 tells why");
     }
+}
+
+static redop_status_t set_up_new(void *comm) {
+    set_up(comm, ops_take_any_path());
+    return REDOP_OK;
+}
+
+void connect_new(comm_t *const *comms, size_t count) {
+    redop_job_t *jobs = count && ops_any_served() ? calloc(count, sizeof *jobs) : NULL;
+    for (size_t i = 0; jobs && i < count; i++)
+        jobs[i] = (redop_job_t){comms[i], set_up_new, comms[i]};
+    if (jobs)
+        redop_run_jobs(jobs, count);
+    free(jobs);
 }
 
 /* A window that some rank cannot use is adopted by none, and its calls are staged. A rank with no

@@ -2,18 +2,30 @@
 #include <redop/interpose.h>
 
 #include "nccl/dropin/connect.h"
+#include "nccl/dropin/forward.h"
 #include "nccl/dropin/group.h"
 #include "nccl/dropin/ops.h"
 #include "nccl/dropin/report.h"
 
 /* A call that NCCL will refuse goes to it at once, for its own message and so that the group fails
  * before any of it has run. So does one with no peer to wait for, which NCCL does not put off. */
-static int pass_on(call_t *call, bool op_is_known) {
+static int pass_to_group(call_t *call, bool op_is_known) {
     int ranks;
-    bool waits = group_is_open() && op_is_known &&
-                 nccl.CommCount(call->comm, &ranks) == NCCL_SUCCESS && ranks > 1 &&
+    bool waits = op_is_known && nccl.CommCount(call->comm, &ranks) == NCCL_SUCCESS && ranks > 1 &&
                  call_check(call, ranks) == REDOP_OK;
     return waits ? group_add(call) : call_forward(call);
+}
+
+/* Ranks whose settings differ may not agree on which reductions are NCCL's, so all of those fail.
+ */
+static int pass_on(call_t *call, bool op_is_known) {
+    comm_t *comm = comm_find(call->comm);
+    int result = comm && call_reduces(call) && !comm->falls_back && comm->set_up.status != REDOP_OK
+                     ? report(error_repeat(&comm->set_up))
+                 : group_is_open() ? pass_to_group(call, op_is_known)
+                                   : forward_alone(call, comm);
+    comm_release(comm);
+    return result;
 }
 
 /* Holds the communicator, if NCCL would take a call on it now. ncclCommCount makes NCCL's own check
@@ -41,11 +53,11 @@ static int serve_empty(const call_t *call) {
 static int serve(call_t *call) {
     comm_t *comm;
     TRY_NCCL(hold_ready(&comm, call->comm));
-    bool declines = call->only_if_fused && comm->lacks_peer_path;
+    bool declines = call_falls_to_nccl(call, comm);
     bool at_once = call->count && !declines && !group_is_open() &&
                    (atomic_load(&comm->redop) || !connect_is_due(comm, call));
     redop_status_t status = call_check(call, comm->ranks);
-    if (status == REDOP_OK && at_once)
+    if (status == REDOP_OK && at_once && (status = call_check_comm(comm)) == REDOP_OK)
         status = call_serve(call, comm);
     comm_release(comm);
     if (status != REDOP_OK || at_once)
@@ -56,13 +68,13 @@ static int serve(call_t *call) {
     return pass_on(call, true);
 }
 
-/* The cause may be this rank's alone: a file, a library, a setting. Set-up finds those, and tells
- * the ranks that would otherwise wait in it. */
+/* The cause may be this rank's alone: a file, a library, a setting. The other ranks are told,
+ * since they would wait in the call or in set-up. */
 static int refuse(const call_t *call, int result) {
     int ranks;
     if (call->count && ops_served_elsewhere(call) &&
         nccl.CommCount(call->comm, &ranks) == NCCL_SUCCESS && ranks > 1)
-        group_add(&(call_t){.kind = CALL_REFUSED, .comm = call->comm});
+        group_add(&(call_t){.kind = CALL_REFUSED, .comm = call->comm, .stream = call->stream});
     return result;
 }
 

@@ -2,12 +2,14 @@
 
 #include "core/util.h"
 #include "nccl/dropin/batch.h"
+#include "nccl/dropin/forward.h"
 #include "nccl/dropin/report.h"
 
 typedef struct {
     int depth, failure;
     call_t *calls;
     size_t count;
+    creation_t *creations;
     bool serves;  /* some call may be redop's */
     bool follows; /* some call is for after NCCL's group has ended */
 } group_t;
@@ -16,6 +18,8 @@ typedef struct {
 static _Thread_local group_t group __attribute__((tls_model("initial-exec")));
 
 bool group_is_open(void) { return group.depth > 0; }
+
+creation_t **group_creations(void) { return group.depth > 0 ? &group.creations : NULL; }
 
 int group_note(int result) {
     if (!accepted(result) && group.depth > 0 && group.failure == NCCL_SUCCESS)
@@ -78,8 +82,8 @@ static bool leave_level(group_t *ended) {
 }
 
 static int finish(const group_t *ended, int nccls_result, bool launches) {
-    int result = ended->failure != NCCL_SUCCESS ? ended->failure : report_nccl(nccls_result);
-    if (ended->serves || ended->follows)
+    int result = ended->failure != NCCL_SUCCESS ? ended->failure : nccls_result;
+    if (ended->serves || ended->follows || (launches && ended->count))
         return batch_run(ended->calls, ended->count, result, launches);
     for (size_t i = 0; i < ended->count; i++)
         call_drop(&ended->calls[i]);
@@ -87,15 +91,35 @@ static int finish(const group_t *ended, int nccls_result, bool launches) {
     return result;
 }
 
+/* Dropping a creation replaces NCCL's message, so the first is kept. */
+static int end_with_creations(const group_t *ended, int (*end)(void *), void *estimate) {
+    bool refused = ended->failure != NCCL_SUCCESS;
+    char *cause = refused ? strdup(ncclGetLastError(NULL)) : NULL;
+    creations_start(ended->creations, refused);
+    int result = creations_finish(ended->creations, report_nccl(end(estimate)));
+    if (cause && strcmp(cause, ncclGetLastError(NULL)) != 0)
+        report(FAIL(REDOP_INVALID, "%s", cause));
+    free(cause);
+    return result;
+}
+
+static int end_group(void *unused) {
+    (void)unused;
+    return real.GroupEnd();
+}
+
 int ncclGroupEnd(void) {
     TRY_NCCL(report(real_bind()));
     group_t ended;
     if (!leave_level(&ended))
         return report_nccl(real.GroupEnd());
+    /* NCCL, too, makes a group's communicators before it launches anything. */
+    if (ended.creations)
+        return finish(&ended, end_with_creations(&ended, end_group, NULL), ended.count != 0);
     /* With nothing to serve, NCCL gets the very group that the program made. */
     if (!ended.serves && ended.failure == NCCL_SUCCESS)
-        ended.failure = batch_forward(ended.calls, ended.count);
-    return finish(&ended, real.GroupEnd(), ended.serves);
+        return finish(&ended, forward_and_end_group(ended.calls, ended.count), false);
+    return finish(&ended, report_nccl(real.GroupEnd()), ended.serves);
 }
 
 /* The estimate is NCCL's, for the calls that it could run. */
@@ -112,5 +136,8 @@ int ncclGroupSimulateEnd(void *estimate) {
     }
     for (size_t i = 0; i < ended.count; i++)
         call_drop(&ended.calls[i]);
-    return finish(&ended, real.GroupSimulateEnd(estimate), false);
+    return finish(&ended,
+                  ended.creations ? end_with_creations(&ended, real.GroupSimulateEnd, estimate)
+                                  : report_nccl(real.GroupSimulateEnd(estimate)),
+                  false);
 }

@@ -1,12 +1,16 @@
 /* This thread's NCCL group. NCCL's own is open alongside, and takes what the drop-in never sees,
- * such as ncclCommInitRank. Every call that enqueues waits here instead: set-up needs communicators
+ * and the first creation. Every call that enqueues waits here instead: set-up needs communicators
  * that no group has work on, and a served call that comes later must still run before a send. */
 #ifndef REDOP_NCCL_DROPIN_GROUP_H
 #define REDOP_NCCL_DROPIN_GROUP_H
 
 #include "nccl/dropin/call.h"
+#include "nccl/dropin/creation.h"
 
 bool group_is_open(void);
+
+/* The open group's list of creations, or NULL if no group is open. */
+creation_t **group_creations(void);
 
 /* Keeps a call for the end of the group; outside one, it is a group of its own. */
 int group_add(call_t *call);

@@ -4,63 +4,11 @@
 #include "nccl/dropin/ops.h"
 #include "nccl/dropin/report.h"
 
-/* A call that has not left by then is stuck inside NCCL, and only NCCL's abort will free it. */
-#define ABORT_GRACE_SECONDS 0.2
-
-static int note_config(int result, nccl_comm_t *made, const nccl_config_t *config) {
-    comm_t *comm =
-        accepted(result) && config && config->blocking == 0 && *made ? comm_get(*made) : NULL;
-    if (comm)
-        comm->non_blocking = true;
-    comm_release(comm);
-    return group_note(result);
-}
-
-int ncclCommInitRankConfig(nccl_comm_t *comm, int ranks, nccl_id_t id, int rank,
-                           nccl_config_t *config) {
-    TRY_NCCL(report(real_bind()));
-    return note_config(REAL(CommInitRankConfig, comm, ranks, id, rank, config), comm, config);
-}
-
-int ncclCommInitRankScalable(nccl_comm_t *comm, int ranks, int rank, int id_count, nccl_id_t *ids,
-                             nccl_config_t *config) {
-    TRY_NCCL(report(real_bind()));
-    return note_config(REAL(CommInitRankScalable, comm, ranks, rank, id_count, ids, config), comm,
-                       config);
-}
-
-static void stop(nccl_comm_t key) {
-    comm_t *comm = comm_find(key);
-    if (comm) {
-        comm_stop(comm);
-        comm_await_alone(comm, ABORT_GRACE_SECONDS);
-    }
-    comm_release(comm);
-}
-
-/* Even a communicator that has served nothing yet must remember this, or it would start set-up. */
-static int note_stopped(int result, nccl_comm_t key) {
-    comm_t *comm = accepted(result) && key ? comm_get(key) : NULL;
-    if (comm && !comm_is_stopped(comm))
-        comm_stop(comm);
-    comm_release(comm);
-    return result;
-}
-
-int ncclCommShrink(nccl_comm_t comm, int *excluded, int count, nccl_comm_t *child,
-                   nccl_config_t *config, int flags) {
-    TRY_NCCL(report(real_bind()));
-    if (!(flags & SHRINK_ABORT) || !real.CommShrink)
-        return REAL(CommShrink, comm, excluded, count, child, config, flags);
-    stop(comm);
-    return note_stopped(REAL(CommShrink, comm, excluded, count, child, config, flags), comm);
-}
-
 int ncclCommRevoke(nccl_comm_t comm, int flags) {
     TRY_NCCL(report(real_bind()));
     if (flags == 0 && real.CommRevoke)
-        stop(comm);
-    return note_stopped(REAL(CommRevoke, comm, flags), comm);
+        comm_stop_and_wait(comm);
+    return REAL(CommRevoke, comm, flags);
 }
 
 /* Our kernels must end before NCCL frees memory, which waits for the device; and NCCL's must end
@@ -118,7 +66,7 @@ int ncclCommGetAsyncError(nccl_comm_t key, int *state) {
     if (comm && atomic_load(&comm->busy))
         *state = NCCL_IN_PROGRESS;
     else if ((result = REAL(CommGetAsyncError, key, state)) == NCCL_SUCCESS && comm)
-        *state = state_of(comm, *state);
+        *state = comm_pay_mark(comm) ? state_of(comm, *state) : NCCL_IN_PROGRESS;
     comm_release(comm);
     return result;
 }

@@ -1,5 +1,7 @@
 #include "nccl/dropin/ops.h"
 
+#include <redop/interpose.h>
+
 #include "core/library.h"
 #include "core/log.h"
 #include "core/settings.h"
@@ -9,16 +11,6 @@
 
 enum { PREMULSUM = NCCL_BUILTIN_OPS };
 static const char *const names[] = {"sum", "prod", "max", "min", "avg", "premulsum"};
-
-/* NCCL's scalar has the element's type, in device memory too; premulsum's has the accumulator's.
- * Ranks may keep theirs in different places and must still run one op, so host scalars use this. */
-#define NARROW_PREMULSUM "nccl_premulsum"
-static const char narrow_premulsum[] = "typedef stored_t args_t;\n"
-                                       "REDOP_FN T prepare(T x, int rank, const args_t *scalar) {\n"
-                                       "    (void)rank;\n"
-                                       "    return redop_mul(x, redop_widen(*scalar));\n"
-                                       "}\n"
-                                       "REDOP_FN T combine(T a, T b) { return redop_add(a, b); }\n";
 
 /* What stands for one of NCCL's ops on one type. Made on first use, and kept. */
 typedef struct {
@@ -39,8 +31,7 @@ static redop_status_t read_settings(void) {
     policy = settings.policy;
     if (policy == POLICY_OFF && settings.map)
         say("REDOP_MAP has no effect, because REDOP_POLICY is off");
-    TRY(map_read(&map, policy == POLICY_OFF ? NULL : settings.map));
-    return redop_register_source(NARROW_PREMULSUM, narrow_premulsum);
+    return map_read(&map, policy == POLICY_OFF ? NULL : settings.map);
 }
 
 static redop_status_t configure(void) {
@@ -51,10 +42,14 @@ static redop_status_t configure(void) {
 /* A rank with a bad setting must still meet those that have none. */
 bool ops_any_served(void) {
     const char *text = setting_text("REDOP_POLICY");
-    return configure() == REDOP_OK ? policy != POLICY_OFF : !text || strcasecmp(text, "off") != 0;
+    return configure() == REDOP_OK ? policy != POLICY_OFF : !text || strcmp(text, "off") != 0;
 }
 
 bool ops_policy_is_exact(void) { return policy == POLICY_EXACT; }
+
+bool ops_take_any_path(void) {
+    return configure() != REDOP_OK || policy != POLICY_FAST || map.count;
+}
 
 static bool is_float(redop_type_t type) { return type >= REDOP_F16 && type <= REDOP_E5M2; }
 
@@ -77,18 +72,17 @@ static redop_status_t check_fit(const redop_info_t *info, int op) {
 
 static redop_status_t make_choice(choice_t *choice, int op, redop_type_t type) {
     const char *name = map_find(&map, names[op], type);
-    size_t size = redop_type_size(type);
+    const size_t size = redop_type_size(type);
     choice->mapped = name != NULL;
     if (!name && (policy == POLICY_OFF || !is_float(type)))
         return REDOP_OK;
-    if (!name)
-        name = op == PREMULSUM && size < sizeof(float) ? NARROW_PREMULSUM : names[op];
+    name = name ? name : names[op];
     redop_info_t info = {.size = sizeof info};
     TRY(redop_describe(name, type, &info));
-    TRY(check_fit(&info, op));
-    choice->takes_scalar = op == PREMULSUM && info.data_size == size;
+    TRY(choice->mapped ? check_fit(&info, op) : REDOP_OK);
+    choice->takes_scalar = op == PREMULSUM && (!choice->mapped || info.data_size == size);
     const uint64_t placeholder = UINT64_MAX;
-    redop_args_t args = {.size = sizeof args, .data = &placeholder, .data_size = size};
+    redop_args_t args = {.size = sizeof args, .data = &placeholder, .data_size = info.data_size};
     return redop_create(&choice->op, name, type, choice->takes_scalar ? &args : NULL);
 }
 
@@ -104,6 +98,18 @@ static redop_status_t find_choice(const choice_t **found, int op, int type) {
     }
     *found = choice;
     return error_repeat(&choice->error);
+}
+
+/* A replacement that does not fit is refused by the calls that would use it. */
+redop_status_t ops_list_mapped(redop_t ops[MOST_MAPPED_OPS], size_t *count) {
+    *count = 0;
+    TRY(configure());
+    for (int i = 0; map.count && i < MOST_MAPPED_OPS; i++) {
+        const choice_t *choice;
+        if (find_choice(&choice, i / NCCL_TYPES, i % NCCL_TYPES) == REDOP_OK && choice->mapped)
+            ops[(*count)++] = choice->op;
+    }
+    return REDOP_OK;
 }
 
 static handle_t *find_handle(const comm_t *comm, int value) {
@@ -182,14 +188,8 @@ static redop_status_t bind_scalar(handle_t *handle, const void *scalar, int resi
         TRY(redop_clone(&handle->op, choice->op));
     if (!choice->takes_scalar)
         return REDOP_OK;
-    uint64_t copy; /* managed memory counts as the host's here */
-    size_t size = redop_type_size((redop_type_t)handle->type);
-    bool on_host = residence == NCCL_SCALAR_ON_HOST;
-    redop_args_t args = {.size = sizeof args,
-                         .data = on_host ? memcpy(&copy, scalar, size) : scalar,
-                         .data_size = size,
-                         .flags = on_host ? 0 : REDOP_DATA_ON_DEVICE};
-    redop_status_t status = redop_set_args(handle->op, &args);
+    redop_status_t status =
+        redop_set_element_scalar(handle->op, scalar, residence != NCCL_SCALAR_ON_HOST);
     if (status != REDOP_OK)
         redop_destroy(handle->op);
     return status;
@@ -220,6 +220,15 @@ static redop_status_t mint(handle_t *handle, nccl_comm_t comm) {
                 comm);
 }
 
+/* Loading waits for the device, which a call must not. */
+static redop_status_t load_for(nccl_comm_t key, redop_t op) {
+    comm_t *comm = comm_find(key);
+    redop_comm_t redop = comm ? atomic_load(&comm->redop) : NULL;
+    redop_status_t status = redop ? redop_comm_prepare(redop, op) : REDOP_OK;
+    comm_release(comm);
+    return status;
+}
+
 redop_status_t redop_nccl_op_create(int *handle, redop_t op, nccl_comm_t comm) {
     if (!handle || !comm)
         return FAIL(REDOP_INVALID, "redop_nccl_op_create: %s is NULL", handle ? "comm" : "handle");
@@ -230,7 +239,9 @@ redop_status_t redop_nccl_op_create(int *handle, redop_t op, nccl_comm_t comm) {
     TRY(redop_get_info(op, &info));
     handle_t made = {.type = (int)info.type};
     TRY(redop_clone(&made.op, op));
-    redop_status_t status = mint(&made, comm);
+    redop_status_t status = load_for(comm, made.op);
+    if (status == REDOP_OK)
+        status = mint(&made, comm);
     if (status != REDOP_OK) {
         redop_destroy(made.op);
         return status;

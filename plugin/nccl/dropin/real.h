@@ -65,6 +65,12 @@ enum { WINDOW_NETWORK_ONLY = 4, SHRINK_ABORT = 1 };
     X(GroupSimulateEnd, (void *estimate))                                                          \
     X(RedOpCreatePreMulSum, (int *op, void *scalar, int type, int residence, nccl_comm_t comm))    \
     X(RedOpDestroy, (int op, nccl_comm_t comm))                                                    \
+    X(CommInitRank, (nccl_comm_t * comm, int ranks, nccl_id_t id, int rank))                       \
+    X(CommInitAll, (nccl_comm_t * comms, int count, const int *devices))                           \
+    X(CommSplit,                                                                                   \
+      (nccl_comm_t comm, int color, int key, nccl_comm_t *child, nccl_config_t *config))           \
+    X(CommGrow, (nccl_comm_t comm, int ranks, const nccl_id_t *id, int rank, nccl_comm_t *grown,   \
+                 nccl_config_t *config))                                                           \
     X(CommInitRankConfig,                                                                          \
       (nccl_comm_t * comm, int ranks, nccl_id_t id, int rank, nccl_config_t *config))              \
     X(CommInitRankScalable, (nccl_comm_t * comm, int ranks, int rank, int id_count,                \
@@ -102,6 +108,10 @@ bool real_holds_code(const void *address);
 
 static inline bool accepted(int result) {
     return result == NCCL_SUCCESS || result == NCCL_IN_PROGRESS;
+}
+
+static inline int first_failure(int so_far, int next) {
+    return accepted(so_far) && next != NCCL_SUCCESS ? next : so_far;
 }
 
 #endif

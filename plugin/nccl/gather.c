@@ -1,0 +1,29 @@
+#include "nccl/gather.h"
+
+#include "core/util.h"
+
+/* `count` records from `first` on, which may wrap round. */
+static int post_records(const gather_t *g, int first, int count, int peer, bool sends) {
+    int result = NCCL_SUCCESS;
+    for (int piece; count > 0 && result == NCCL_SUCCESS; count -= piece, first = 0) {
+        piece = count < g->ranks - first ? count : g->ranks - first;
+        char *at = g->records + (size_t)first * g->record_bytes;
+        size_t bytes = (size_t)piece * g->record_bytes;
+        result = sends ? nccl.Send(at, bytes, NCCL_BYTE, peer, g->comm, g->stream)
+                       : nccl.Recv(at, bytes, NCCL_BYTE, peer, g->comm, g->stream);
+    }
+    return result;
+}
+
+static int send_and_receive(const gather_t *g, int count, int to, int from) {
+    int result = post_records(g, g->rank, count, to, true);
+    return result == NCCL_SUCCESS ? post_records(g, from, count, from, false) : result;
+}
+
+int gather_post(const gather_t *g, size_t step) {
+    int distance = 1 << step, lacking = g->ranks - distance;
+    return send_and_receive(g, distance < lacking ? distance : lacking,
+                            (g->rank + lacking) % g->ranks, (g->rank + distance) % g->ranks);
+}
+
+int gather_swap(const gather_t *g, int peer) { return send_and_receive(g, 1, peer, peer); }
