@@ -132,7 +132,8 @@ __device__ __forceinline__ run read_run(const segment_params_t &p, const char *o
 // Whether leaves past the end may be prepared and ignored: they are in registers, and no code of
 // the op's sees them.
 constexpr bool SPARE_LEAVES_ARE_HARMLESS =
-    SEGMENT_READING == READ_ALONG && !detail::given<op_parts::prepare_type>;
+    SEGMENT_READING == READ_ALONG &&
+    (!detail::given<op_parts::prepare_type> || detail::given<op_parts::shortcut>);
 
 // The tree over the first `count` of leaves [First, First + Count). No test encloses another, so a
 // light op's steps are predicated, where nested ones would branch and split the warp.
@@ -151,14 +152,22 @@ __device__ __forceinline__ subtotal run_tree(const op_functor &op, int count, co
 __device__ __forceinline__ subtotal reduce_run(const segment_params_t &p, const op_functor &op,
                                                const op_args &args, const run &x, uint32_t first,
                                                int count, bool full) {
-    auto prepared = [&](int i) {
-        if (SEGMENT_READING != READ_GATHER || !op_parts::prepare_takes_args || !p.args.stride)
-            return op.prepare(leaf_of(x, i), first + i, &args);
-        auto own = load_any<pack<op_args, 1>>(p.args.device + uint64_t{first + i} * sizeof args,
-                                              sizeof args);
-        return op.prepare(leaf_of(x, i), first + i, own.lane);
+    auto tree = [&](const op_functor &steps) {
+        auto prepared = [&](int i) {
+            if (SEGMENT_READING != READ_GATHER || !op_parts::prepare_takes_args || !p.args.stride)
+                return steps.prepare(leaf_of(x, i), first + i, &args);
+            auto own = load_any<pack<op_args, 1>>(p.args.device + uint64_t{first + i} * sizeof args,
+                                                  sizeof args);
+            return steps.prepare(leaf_of(x, i), first + i, own.lane);
+        };
+        return full ? run_tree<0, RUN>(steps, RUN, prepared)
+                    : run_tree<0, RUN>(steps, count, prepared);
     };
-    return full ? run_tree<0, RUN>(op, RUN, prepared) : run_tree<0, RUN>(op, count, prepared);
+    if constexpr (op_functor::has_shortcut) {
+        if (subtotal a = tree(op_functor::going(detail::way::shortcut, op)); op.shortcut_holds(a))
+            return a;
+    }
+    return tree(op_functor::going(detail::way::in_full, op));
 }
 
 // No vote on a constant: CUDA 13.0's assembler repeats that where its result is used, which is in a

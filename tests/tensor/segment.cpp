@@ -64,8 +64,11 @@ TEST(Segments, EveryOp) {
 }
 
 // A sum of floats shows any departure from the tree, and `copy` any swap of operands.
-const std::vector<oracle::Op> telling_ops = {
-    {"sum", REDOP_F32}, {"sum", REDOP_BF16, true}, {"avg", REDOP_I8}, {"copy", REDOP_U64}};
+const std::vector<oracle::Op> telling_ops = {{"sum", REDOP_F32},
+                                             {"sum", REDOP_BF16, true},
+                                             {"avg", REDOP_I8},
+                                             {"avg", REDOP_F32},
+                                             {"copy", REDOP_U64}};
 
 template <class Check>
 void for_each_op_and(const std::vector<size_t> &numbers, const Check &check) {
