@@ -17,7 +17,8 @@ has() { command -v "$1" >/dev/null; }
 
 has_header() { echo "#include <$1>" | c++ -E -x c++ - >/dev/null 2>&1; }
 
-has_mpi() { has mpirun && has mpicc && echo '#include <mpi.h>' | mpicc -E -x c - >/dev/null 2>&1; }
+# has_mpi [SUFFIX]
+has_mpi() { has "mpirun${1:-}" && has "mpicc${1:-}" && echo '#include <mpi.h>' | "mpicc${1:-}" -E -x c - >/dev/null 2>&1; }
 
 has_module() { python3 -c 'import importlib.util as u, sys; sys.exit(not u.find_spec(sys.argv[1]))' "$1"; }
 
@@ -32,7 +33,7 @@ require() {
             mpi) has_mpi || apt+=(openmpi-bin libopenmpi-dev) dnf+=(openmpi-devel) ;;
             # The second MPI that the drop-in is tested on. Debian ranks it below Open MPI, which
             # therefore keeps the plain names mpicc and mpirun.
-            mpich) ! has mpicc.openmpi || { has mpirun.mpich && has_header mpich/mpi.h; } || apt+=(mpich libmpich-dev) ;;
+            mpich) ! has mpicc.openmpi || has_mpi .mpich || apt+=(mpich libmpich-dev) ;;
             gfortran) has gfortran || apt+=(gfortran) dnf+=(gcc-gfortran) ;;
             gtest) has_header gtest/gtest.h || [ -n "${GTEST_ROOT:-}" ] || apt+=(libgtest-dev) dnf+=(gtest-devel) ;;
             libfuzzer) has_libfuzzer || apt+=(clang libclang-rt-dev) dnf+=(clang compiler-rt) ;;

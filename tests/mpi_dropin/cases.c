@@ -175,7 +175,7 @@ static void late_root(void) {
 #ifdef OPEN_MPI
     const int most_calls = 300;
 #else
-    const int most_calls = 20; /* MPICH itself may queue only a few dozen messages */
+    const int most_calls = 20; /* MPICH may queue only a few dozen messages */
 #endif
     for (int count = 2; count <= 64; count *= 32) {
         const int calls = count == 2 ? most_calls : 20, root = count == 2 ? 0 : ranks - 1;
