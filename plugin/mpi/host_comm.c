@@ -152,7 +152,11 @@ int redop_comm_try_small(redop_comm_t base, redop_t op, const void *send, void *
                            .out_size = size};
     call.send = send;
     call.recv = recv;
+    call.stream = NULL;
+    call.max_blocks = 0;
     call.path = VIA_NONE;
+    call.step = 0;
+    call.refused = false;
     memcpy(&call.op, op, offsetof(op_t, bytes));
     if (op_args_size(op))
         memcpy(call.op.bytes, op->bytes, op_args_size(op));
