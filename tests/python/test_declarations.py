@@ -27,6 +27,7 @@ VALUES = {
     "redop_type_t": ctypes.c_int,
     "redop_args_t": _c.Args,
     "redop_info_t": _c.Info,
+    "redop_comm_options_t": _c.CommOptions,
     "char*": ctypes.c_char_p,
     **dict.fromkeys(
         ("void*", "structncclComm*", "redop_t", "redop_comm_t", "redop_stream_t"), ctypes.c_void_p
@@ -58,12 +59,13 @@ def test_layouts_and_constants():
         "MAX_ARGS_BYTES",
     ):
         facts[f"REDOP_{flag}"] = getattr(_c, flag)
-    for name, struct in (("redop_args_t", _c.Args), ("redop_info_t", _c.Info)):
+    for name in ("redop_args_t", "redop_info_t", "redop_comm_options_t"):
+        struct = VALUES[name]
         facts[f"sizeof({name})"] = ctypes.sizeof(struct)
         for field, _ in struct._fields_:
             facts[f"offsetof({name}, {field})"] = getattr(struct, field).offset
             facts[f"sizeof((({name} *)0)->{field})"] = getattr(struct, field).size
-    source = "#include <redop/tensor.h>\n" + "".join(
+    source = "#include <redop/interpose.h>\n#include <redop/tensor.h>\n" + "".join(
         f'_Static_assert({fact} == {value}, "{fact}");\n' for fact, value in facts.items()
     )
     command = ["cc", "-std=c11", "-fsyntax-only", f"-I{INCLUDE}", "-xc", "-"]

@@ -46,7 +46,7 @@ def test_pytorch_has_what_the_gpu_path_uses():
     options = dist.ProcessGroupNCCL.Options()
     assert callable(dist.ProcessGroupNCCL._comm_ptr)
     assert options._timeout.total_seconds() > 0
-    assert options.config.max_ctas < 0
+    assert options.config.unsafe_get_ptr()
     assert callable(torch.cuda.Stream.__enter__)
 
 

@@ -67,6 +67,20 @@ class Info(ctypes.Structure):
     )
 
 
+class CommOptions(ctypes.Structure):
+    """redop_comm_options_t."""
+
+    _fields_ = (
+        ("flags", c_uint),
+        ("cancelled", c_void_p),
+        ("nccl_config", c_void_p),
+        ("ops", c_void_p),
+        ("op_count", c_size_t),
+        ("failure", c_int),
+        ("reason", c_char_p),
+    )
+
+
 _REDUCTION = (c_void_p, c_void_p, c_size_t, c_int, c_void_p)  # send, recv, count, type, op
 _FOLD = (c_void_p, POINTER(c_void_p), c_int, c_void_p, c_size_t)  # op, src, nsrc, dst, count
 _INDEXED = (c_void_p, c_void_p, c_int, c_size_t, c_size_t)  # src, index, its type, count, width
@@ -90,14 +104,13 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "redop_fold_status": (c_int,),
     "redop_scatter_reduce": (c_int, c_void_p, *_INDEXED, c_void_p, c_size_t, c_uint, c_void_p),
     "redop_tensor_status": (c_int,),
-    "redop_comm_create_nccl": (c_int, POINTER(c_void_p), c_void_p),
+    "redop_comm_create_nccl_from": (c_int, POINTER(c_void_p), c_void_p, POINTER(CommOptions)),
     "redop_comm_destroy": (c_int, c_void_p),
     "redop_comm_abort": (c_int, c_void_p),
     "redop_comm_status": (c_int, c_void_p),
     "redop_comm_last_path": (c_char_p, c_void_p),
     "redop_comm_is_fused": (c_int, c_void_p),
     "redop_comm_drain": (c_int, c_void_p),
-    "redop_comm_limit_blocks": (c_int, c_void_p, c_int),
     "redop_comm_prepare": (c_int, c_void_p, c_void_p),
     "redop_comm_set_timeout": (c_int, c_void_p, c_double),
     "redop_comm_register": (c_int, c_void_p, c_void_p, c_size_t),

@@ -20,6 +20,8 @@ _FUNCTIONS = {
     REDUCE: _c.function("redop_reduce"),
     REDUCE_SCATTER: _c.function("redop_reduce_scatter"),
 }
+# Set-up loads a kernel for these. Loading a quicker one would make a call wait for the device.
+_PRELOADED = {"sum", "prod", "min", "max", "minmax", "premulsum", "sumpostdiv", "avg", "copy"}
 _SECONDS_TO_CLOSE_AT_EXIT = 5
 
 
@@ -28,7 +30,10 @@ class NcclCommunicator(Communicator):
         self.gpu: int = device.index
         self._handle = ctypes.c_void_p()
         with torch.cuda.device(device):
-            _c.call("redop_comm_create_nccl", self._handle, _connect(group, device, backend))
+            nccl = _connect(group, device, backend)
+            config = backend.options.config
+            options = _c.CommOptions(nccl_config=config.unsafe_get_ptr())
+            _c.call("redop_comm_create_nccl_from", self._handle, nccl, options)
         self._lock = threading.RLock()  # The library takes one thread at a time.
         self._handle_lock = threading.RLock()  # Abort must not wait for that thread.
         # The priority is high because other ranks' blocks spin until this rank's have started.
@@ -40,8 +45,6 @@ class NcclCommunicator(Communicator):
         self._timeout = None
         super().__init__(group, device, backend)
         self._follow_timeout()
-        # NCCL's mark for a limit that is not set is negative.
-        _c.call("redop_comm_limit_blocks", self._handle, max(0, self._options.config.max_ctas))
 
     @property
     def last_path(self) -> str:
@@ -64,7 +67,7 @@ class NcclCommunicator(Communicator):
     def _prepare(self, binding: Binding) -> None:
         with self._lock:
             _c.call("redop_comm_prepare", self._handle, binding.handle)
-            self._prepared.add((binding.name, binding.type_id, binding.output_size))
+            self._prepared.add(_key(binding))
 
     def _run(self, call: Call, source: Tensor, out: Tensor) -> None:
         collective, _, binding, count, root = call
@@ -73,7 +76,7 @@ class NcclCommunicator(Communicator):
             buffers += (root,)  # type: ignore[assignment]
         with self._lock:
             self._follow_timeout()
-            if (binding.name, binding.type_id, binding.output_size) not in self._prepared:
+            if binding.name not in _PRELOADED and _key(binding) not in self._prepared:
                 self._prepare(binding)
             status = _FUNCTIONS[collective](*buffers, self._handle, raw_stream(self.gpu))
         if status:
@@ -164,6 +167,10 @@ class _StreamWork(Work):
 
     def _join(self) -> None:
         self._done.wait(self._comm._current_stream())
+
+
+def _key(binding: Binding) -> tuple[str, int, int]:
+    return binding.name, binding.type_id, binding.output_size
 
 
 def _connect(group: dist.ProcessGroup, device: torch.device, backend: Any) -> int:

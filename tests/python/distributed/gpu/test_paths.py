@@ -93,7 +93,26 @@ def test_the_nccl_path_is_freed_with_its_group(monkeypatch):
     expect(path.startswith("nccl") and not comm._handle, path)
 
 
-def test_a_groups_block_limit_applies(peers):
+def test_a_first_call_does_not_wait_for_a_pending_receive(peers):
+    group = dist.new_group(backend="nccl")
+    message = torch.ones(8, device="cuda")
+    post = {0: lambda: dist.irecv(message, 1), 1: lambda: dist.isend(message, 0)}.get(RANK)
+    if post:  # NCCL connects the two.
+        post().wait()
+    tensor = torch.full((1 << 20,), RANK, device="cuda", dtype=torch.int32)
+    redop.communicator(group)
+    torch.cuda.synchronize()
+    receive = post() if RANK == 0 else None
+    redop.all_reduce(tensor, "max", group)
+    torch.cuda.current_stream().synchronize()
+    if post:
+        (receive or post()).wait()
+    expect_equal(tensor, torch.full_like(tensor, SIZE - 1))
+    dist.destroy_process_group(group)
+
+
+def test_a_groups_block_limit_applies(peers, monkeypatch):
+    monkeypatch.delenv("NCCL_MAX_CTAS", raising=False)  # As in NCCL, it would win.
     options = dist.ProcessGroupNCCL.Options()
     options.config.max_ctas = 2
     group = dist.new_group(backend="nccl", pg_options=options)
