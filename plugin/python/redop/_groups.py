@@ -1,5 +1,6 @@
 """Finds or makes the communicator for a process group and a device."""
 
+import functools
 import weakref
 from typing import Any
 
@@ -68,6 +69,22 @@ def communicator_for(group: dist.ProcessGroup | None, tensor: Tensor, what: str)
     return comm
 
 
+@functools.cache
+def _follow_aborts(kind: Any) -> None:
+    """PyTorch has no hook for an abort, and NCCL's would wait for our kernels to time out."""
+    own_abort = kind.abort
+
+    def abort(aborted: Any) -> None:
+        options = getattr(aborted, "options", None)  # This is how a backend is recognised.
+        for group, known in list(_of_group.items()):
+            for comm in list(known.by_device.values()):
+                if comm._is_open and (aborted is group or options is comm._options):
+                    comm.abort()
+        own_abort(aborted)
+
+    kind.abort = abort
+
+
 def _make(group: dist.ProcessGroup, tensor: Tensor, what: str, serial: int) -> Communicator:
     device = tensor.device
     names = dict(entry.split(":") for entry in dist.get_backend_config(group).split(","))
@@ -76,6 +93,9 @@ def _make(group: dist.ProcessGroup, tensor: Tensor, what: str, serial: int) -> C
     backend: Any = group._get_backend(device)
     backend = getattr(backend, "wrapped_pg", backend)  # TORCH_DISTRIBUTED_DEBUG=DETAIL wraps it.
     name = names[device.type]
+    if "nccl" in name or name == "gloo":
+        _follow_aborts(dist.ProcessGroup)
+        _follow_aborts(type(backend))
     if "nccl" in name:
         if group.bound_device_id not in (None, device):
             refuse_device(tensor, what, f"{group.bound_device_id}, to which the group is bound")

@@ -42,7 +42,6 @@ class NcclCommunicator(Communicator):
         self._streams: dict[int, torch.cuda.Stream] = {}
         self._registered: dict[int, object] = {}
         self._prepared: set[tuple[str, int, int]] = set()
-        self._timeout = None
         super().__init__(group, device, backend)
         self._follow_timeout()
 
@@ -59,10 +58,8 @@ class NcclCommunicator(Communicator):
             _c.call("redop_comm_abort", self._handle)
 
     def _follow_timeout(self) -> None:
-        timeout = self._options._timeout
-        if timeout != self._timeout:
-            _c.call("redop_comm_set_timeout", self._handle, timeout.total_seconds())
-            self._timeout = timeout
+        self._timeout = self._options._timeout
+        _c.call("redop_comm_set_timeout", self._handle, self._timeout.total_seconds())
 
     def _prepare(self, binding: Binding) -> None:
         with self._lock:
@@ -75,7 +72,8 @@ class NcclCommunicator(Communicator):
         if collective == REDUCE:
             buffers += (root,)  # type: ignore[assignment]
         with self._lock:
-            self._follow_timeout()
+            if self._options._timeout != self._timeout:
+                self._follow_timeout()
             if binding.name not in _PRELOADED and _key(binding) not in self._prepared:
                 self._prepare(binding)
             status = _FUNCTIONS[collective](*buffers, self._handle, raw_stream(self.gpu))

@@ -81,6 +81,26 @@ def test_a_missing_rank_fails_set_up_in_the_groups_timeout():
     expect(RANK == LAST or "timeout" in str(error).lower(), error)
 
 
+@pytest.mark.parametrize("through", ["group", "backend"])
+def test_aborting_a_group_ends_its_calls(through):
+    group = dist.new_group(backend="nccl" if DEVICE == "cuda" else "gloo")
+    comm = redop.communicator(group)
+    tensor = torch.ones(8, device=DEVICE)
+    waits = DEVICE == "cuda" and RANK != LAST  # Gloo's own calls cannot be aborted either.
+    if waits:
+        redop.all_reduce(tensor, group=group)
+    meet()
+    last_resort = threading.Timer(20, comm.abort)
+    last_resort.start()
+    (group if through == "group" else group._get_backend(tensor.device)).abort()
+    was_prompt = last_resort.is_alive()
+    last_resort.cancel()
+    error = failure_of(comm.check) if not waits or tensor.isnan().all() else None
+    comm.close()
+    dist.destroy_process_group(group)
+    expect(was_prompt and getattr(error, "status", None) is redop.Status.ABORTED, error)
+
+
 def test_a_mismatch_is_named_and_the_group_can_start_anew(group):
     tensor = torch.ones(8, device=DEVICE)
     error = failure_of(lambda: redop.all_reduce(tensor, "avg" if RANK else "sum", group))

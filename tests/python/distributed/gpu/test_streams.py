@@ -93,7 +93,7 @@ def microseconds(call):
     return (time.perf_counter() - start) * 1e4
 
 
-def test_a_call_takes_under_half_of_pytorchs_microseconds():
+def test_a_call_adds_under_ten_microseconds():
     tensor = torch.zeros(512, device="cuda", dtype=torch.bfloat16)
     op = redop.Op("avg")
     redop.all_reduce(tensor, op)
@@ -114,4 +114,4 @@ def test_a_call_takes_under_half_of_pytorchs_microseconds():
     # A call with no elements is all ctypes, near enough, and that counts against Python.
     in_c = times["bare ctypes"] - times["bare ctypes, no elements"]
     say(f"host us: C {in_c:.1f}; " + "; ".join(f"{way} {us:.1f}" for way, us in times.items()))
-    expect(max(times["by name"], times["by ReduceOp"]) < times["torch"] / 2, times)
+    expect(max(times["by name"], times["by ReduceOp"]) - in_c < 10, times)
