@@ -3,20 +3,9 @@
 #include <stdarg.h>
 #include <strings.h>
 
-#include "core/tokens.h"
-#include "ops/text.h"
-
 typedef struct {
-    token_t token;
-    token_t file; /* the header that it is from, in quotes; empty in the op's own file */
-    int line;
-    bool in_directive, at_file_scope, conditional;
-    size_t closed_at; /* for a (, the index of its ), or 0 */
-} item_t;
-
-typedef struct {
-    item_t *items; /* followed by an empty one */
-    size_t count;
+    const outline_t *outline;
+    const item_t *items, *end;
     token_t *uses; /* sorted: each word, except where it is the name in a function's declaration */
     size_t use_count;
     bool pastes; /* so a function may be called by a name that is nowhere in the text */
@@ -32,68 +21,6 @@ static const struct {
     {"finish", "n", {"fini", "final", "post", "complete", "conclude", "result", "epilog"}},
 };
 
-static bool is_any_of(token_t token, const char *const *words) {
-    while (*words && !spells(token, *words))
-        words++;
-    return *words != NULL;
-}
-#define IS_ANY_OF(token, ...) is_any_of(token, (const char *const[]){__VA_ARGS__, NULL})
-
-static int compare_tokens(const void *left, const void *right) {
-    const token_t *a = left, *b = right;
-    return a->length == b->length ? memcmp(a->start, b->start, a->length)
-                                  : (a->length > b->length) - (a->length < b->length);
-}
-
-static void read_items(review_t *review, char *text, size_t *open) {
-    item_t item = {.line = 1};
-    size_t open_count = 0;
-    int braces = 0, conditions = 0;
-    const char *counted = text;
-    for (token_t token = first_token(text); token.length; token = after(token)) {
-        for (; counted < token.start; counted++)
-            item.line += *counted == '\n';
-        if (token.starts_line)
-            item.in_directive = starts_directive(token);
-        if (starts_directive(token)) {
-            token_t directive = after(token), number = after(directive), name = after(number);
-            conditions +=
-                IS_ANY_OF(directive, "if", "ifdef", "ifndef") - spells(directive, "endif");
-            if (spells(directive, "line") && !name.starts_line) {
-                item.line = (int)(strtoul(number.start, NULL, 10) % MAX_SOURCE_BYTES) - 1;
-                item.file = *name.start == '"' ? name : (token_t){0};
-            }
-        }
-        if (!item.in_directive) {
-            braces += spells(token, "{") - (spells(token, "}") && braces > 0);
-            if (spells(token, ")") && open_count > 0)
-                review->items[open[--open_count]].closed_at = review->count;
-        }
-        item.token = token;
-        item.at_file_scope = !item.in_directive && braces == 0 && open_count == 0;
-        item.conditional = conditions > 0;
-        review->pastes |= strncmp(token.start, "##", 2) == 0;
-        if (!item.in_directive && spells(token, "("))
-            open[open_count++] = review->count;
-        review->items[review->count++] = item;
-    }
-    review->items[review->count].token = (token_t){strchr(counted, '\0'), 0, true};
-}
-
-static bool declares_function(const item_t *item) {
-    return item->at_file_scope && is_word(item->token) && item[1].closed_at &&
-           !IS_ANY_OF(item->token, "__attribute__", "_Alignas", "alignas");
-}
-
-static bool defines_function(const review_t *review, const item_t *item) {
-    return declares_function(item) && spells(review->items[item[1].closed_at + 1].token, "{");
-}
-
-static bool is_operand_of(const review_t *review, const item_t *item, const char *directive) {
-    return item - review->items >= 2 && starts_directive(item[-2].token) &&
-           spells(item[-1].token, directive);
-}
-
 __attribute__((format(printf, 3, 4))) static void refuse(review_t *review, const item_t *item,
                                                          const char *format, ...) {
     char reason[512];
@@ -102,7 +29,7 @@ __attribute__((format(printf, 3, 4))) static void refuse(review_t *review, const
     vsnprintf(reason, sizeof reason, format, arguments);
     va_end(arguments);
     bool in_header = item->file.length > 2;
-    if (!review->refusal &&
+    if (!review->refusal && !item->disabled &&
         asprintf(&review->refusal, "%.*s:%d: %s",
                  (int)(in_header ? item->file.length - 2 : strlen(review->file)),
                  in_header ? item->file.start + 1 : review->file, item->line, reason) < 0)
@@ -180,18 +107,19 @@ static void review_unused(review_t *review, const item_t *name, const bool lacks
 
 static void review_functions(review_t *review) {
     bool lacks[COUNT_OF(steps)] = {true, true}, combines = false;
-    const item_t *end = review->items + review->count;
-    for (const item_t *item = review->items; item < end; item++) {
+    for (const item_t *item = review->items; item < review->end; item++) {
         if (is_word(item->token) && !declares_function(item))
             review->uses[review->use_count++] = item->token;
         for (size_t step = 0; step < COUNT_OF(steps); step++)
             lacks[step] &= !(spells(item->token, steps[step].name) && spells(item[1].token, "(") &&
-                             !item->conditional);
-        combines |= spells(item->token, "combine") || is_operand_of(review, item, "include");
+                             !item->branch);
+        review->pastes |= strncmp(item->token.start, "##", 2) == 0;
+        combines |=
+            spells(item->token, "combine") || is_operand_of(review->outline, item, "include");
     }
     qsort(review->uses, review->use_count, sizeof(token_t), compare_tokens);
-    for (const item_t *item = review->items; combines && item < end; item++)
-        if (defines_function(review, item) &&
+    for (const item_t *item = review->items; combines && item < review->end; item++)
+        if (defines_function(review->outline, item) &&
             !IS_ANY_OF(item->token, "prepare", "combine", "finish", "setup") &&
             !bsearch(&item->token, review->uses, review->use_count, sizeof(token_t),
                      compare_tokens))
@@ -203,11 +131,11 @@ static void review_macros(review_t *review) {
     static const char *const names[] = {"prepare", "combine", "finish", "setup", "out_t"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const item_t *definition = NULL;
-        for (const item_t *item = review->items; item < review->items + review->count; item++)
-            if (spells(item->token, names[i]))
-                definition = is_operand_of(review, item, "define")  ? item
-                             : is_operand_of(review, item, "undef") ? NULL
-                                                                    : definition;
+        for (const item_t *item = review->items; item < review->end; item++)
+            if (spells(item->token, names[i]) && !item->disabled)
+                definition = is_operand_of(review->outline, item, "define")  ? item
+                             : is_operand_of(review->outline, item, "undef") ? NULL
+                                                                             : definition;
         if (definition)
             refuse(review, definition, "%s is a macro, which redop would not see; make it a %s",
                    names[i], strchr(names[i], '_') ? "typedef" : "function");
@@ -215,49 +143,31 @@ static void review_macros(review_t *review) {
 }
 
 static void review_words(review_t *review) {
-    for (const item_t *item = review->items; item < review->items + review->count; item++) {
+    for (const item_t *item = review->items; item < review->end; item++) {
         if ((spells(item->token, "long") && spells(item[1].token, "double")) ||
             (spells(item->token, "double") && spells(item[1].token, "long")))
             refuse(review, item, "the GPU has no long double; write double");
-        if (spells(item->token, "@") && !item->conditional && !item->in_directive)
+        if (spells(item->token, "@") && !item->branch && !item->in_directive)
             refuse(review, item,
                    "the code has an @ or a character beyond ASCII, such as a typeset minus sign; "
                    "those can be only in comments");
     }
 }
 
-/* In C the library's names are macros. In C++ an inner namespace hides them. */
-static void write_preamble(const review_t *review, FILE *preamble) {
-    for (const item_t *item = review->items; item < review->items + review->count; item++)
-        if ((defines_function(review, item) ||
-             (is_operand_of(review, item, "define") && islower((unsigned char)*item->token.start) &&
-              item->token.start[item->token.length] == '(')) &&
-            !IS_ANY_OF(item->token, "prepare", "combine", "finish", "setup") &&
-            strncasecmp(item->token.start, "redop_", 6) != 0)
-            fprintf(preamble, "#undef %.*s\n", (int)item->token.length, item->token.start);
-}
-
-redop_status_t text_review(char **refusal, FILE *preamble, char *text, const char *file) {
-    size_t most = 1;
-    for (token_t token = first_token(text); token.length; token = after(token))
-        most++;
-    review_t review = {.items = calloc(most + 1, sizeof(item_t)),
-                       .uses = calloc(most, sizeof(token_t)),
+redop_status_t outline_review(char **refusal, const outline_t *outline, const char *file) {
+    review_t review = {.outline = outline,
+                       .items = outline->items,
+                       .end = outline->items + outline->count,
+                       .uses = calloc(outline->count + 1, sizeof(token_t)),
                        .file = file};
-    size_t *open = calloc(most, sizeof(size_t));
-    bool has_memory = review.items && review.uses && open;
-    if (has_memory) {
-        read_items(&review, text, open);
-        review_macros(&review);
-        review_functions(&review);
-        review_words(&review);
-        write_preamble(&review, preamble);
-    }
-    free(review.items);
+    if (!review.uses)
+        return FAIL_NO_MEMORY();
+    review_macros(&review);
+    review_functions(&review);
+    review_words(&review);
     free(review.uses);
-    free(open);
     *refusal = review.refusal;
-    return has_memory ? REDOP_OK : FAIL_NO_MEMORY();
+    return REDOP_OK;
 }
 
 void respell_long_constants(char *text) {

@@ -3,6 +3,7 @@
 #include "core/hash.h"
 #include "core/registry.h"
 #include "core/util.h"
+#include "ops/names.h"
 #include "ops/review.h"
 #include "ops/text.h"
 
@@ -13,21 +14,27 @@ static void write_file_name(FILE *out, const char *file) {
             fputc('\\', out);
         fputc((unsigned char)*file < ' ' ? ' ' : *file, out);
     }
-    fputs("\"\n#line 1 " OP_FILE_MACRO "\n", out);
+    fputs("\"\n", out);
 }
 
 /* Takes over `text`. */
 static redop_status_t register_text(const char *name, const char *file, char *text) {
     char *source = NULL, *refusal = NULL;
     size_t size;
-    FILE *out = open_memstream(&source, &size);
-    redop_status_t status = out ? text_review(&refusal, out, text, file) : FAIL_NO_MEMORY();
+    outline_t outline;
+    redop_status_t status = outline_read(&outline, text);
+    if (status == REDOP_OK)
+        status = outline_review(&refusal, &outline, file);
+    FILE *out = status == REDOP_OK ? open_memstream(&source, &size) : NULL;
+    if (status == REDOP_OK && !out)
+        status = FAIL_NO_MEMORY();
     if (out) {
         write_file_name(out, file);
-        fputs(text, out);
+        status = write_with_own_names(out, &outline, text);
         if ((ferror(out) | fclose(out)) && status == REDOP_OK)
             status = FAIL_NO_MEMORY();
     }
+    free(outline.items);
     if (status == REDOP_OK) {
         respell_long_constants(source);
         uint32_t signature = (uint32_t)hash_to_64(hash_text(HASH_START, text));

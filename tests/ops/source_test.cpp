@@ -199,6 +199,55 @@ T combine(T a, T b) {
     expect_both_take(name);
 }
 
+TEST(Source, CodeThatIsNotCompiledTakesNoNameAndIsNotRefused) {
+    const std::string branches = R"(#if REDOP_IS_INTEGER
+#define fmax(a, b) redop_max(a, b)
+static T abs(T x) { return x < 0 ? -x : x; }
+#elif 1
+#ifndef fmin
+#define fmin(a, b) 1000
+#endif
+#else
+static T sqrt(T x) { return x; }
+#endif
+#if 0 // as it once was
+#define finish(s) (s)
+#ifdef OLD
+long double wide(long double x) { return x; }
+#endif
+T finalize(T s, int n) { return s / n; }
+#endif
+)";
+    std::string name = register_text(
+        branches + "T combine(T a, T b) { return fmax(a, b) + abs(a) + sqrt(b) + fmin(a, b); }");
+    EXPECT_EQ(fold(name, REDOP_F32, {-1.5, 4}), 1007.5);
+    expect_both_take(name);
+
+    const std::pair<std::string, const char *> faults[] = {
+        {"T combine(T a, T b) { return missing; }", ":18:"},
+        {"#if 0\n#else\nT combine(T a, T b) { return a; }\nT finalise(T s) { return s; }\n#endif",
+         ":21: nothing calls finalise"}};
+    for (const auto &[text, words] : faults)
+        EXPECT_TRUE(
+            refused(redop_precompile(register_text(branches + text).c_str(), REDOP_F32, 0, 0, 1),
+                    REDOP_COMPILE, words));
+}
+
+TEST(Source, AnOpsMacrosEndWithIt) {
+    std::string name = register_text(R"(
+#define k 2
+#define p 3
+#define min 5
+#define state 7
+#ifndef NULL
+#define NULL 0
+#endif
+T combine(T a, T b) { return a * k * p + b * min * state; }
+)");
+    EXPECT_EQ(fold(name, REDOP_F32, {1, 10}), 356);
+    expect_both_take(name);
+}
+
 TEST(Source, OneLineOpsMeanWhatTheySay) {
     const std::string sum = "T combine(T a, T b) { return a + b; }\n";
     const std::tuple<std::string, std::vector<long double>, float> cases[] = {
