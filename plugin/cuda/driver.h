@@ -77,6 +77,7 @@ typedef struct {
     X(GPU_IPC_LAZY_PEER, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                                    \
     X(GPU_LAUNCH_EARLY, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)                  \
     X(GPU_LAUNCH_SYNC_DOMAIN, CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN, 10)                             \
+    X(GPU_EAGER_LOADING, CU_MODULE_EAGER_LOADING, 1)                                               \
     X(GPU_SYNC_DOMAIN_REMOTE, CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE, 1)                                 \
     X(GPU_CAPTURING, CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                                           \
     X(GPU_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)
@@ -100,6 +101,7 @@ enum { GPU_CONSTANTS(GPU_ENUMERATE) };
     X(CtxGetDevice, "cuCtxGetDevice", (int *))                                                     \
     X(CtxGetId, "cuCtxGetId", (gpu_context_t, unsigned long long *))                               \
     X(CtxEnablePeerAccess, "cuCtxEnablePeerAccess", (gpu_context_t, unsigned))                     \
+    X(ModuleGetLoadingMode, "cuModuleGetLoadingMode", (int *))                                     \
     X(ModuleLoadData, "cuModuleLoadData", (gpu_module_t *, const void *))                          \
     X(ModuleGetFunction, "cuModuleGetFunction", (gpu_function_t *, gpu_module_t, const char *))    \
     X(LaunchKernel, "cuLaunchKernel",                                                              \

@@ -52,12 +52,22 @@ static bool checks_pointers(void) {
            (mode && (!strcasecmp(mode, "DEBUG_LOCAL") || !strcasecmp(mode, "DEBUG_GLOBAL")));
 }
 
-nccl_rules_t nccl_rules(const nccl_config_t *config) {
+/* A channel takes a block, so the older settings that limit channels limit blocks too. */
+static int block_limit(const nccl_config_t *config) {
+    const int64_t not_given = -2;
     int64_t ctas = nccl_setting_integer("NCCL_MAX_CTAS", 0);
+    int64_t channels = nccl_setting_integer("NCCL_MAX_NCHANNELS",
+                                            nccl_setting_integer("NCCL_MAX_NRINGS", not_given));
     ctas = ctas > 0 ? ctas : FIELD(config, max_ctas);
+    if (channels != not_given && (ctas <= 0 || channels < ctas))
+        ctas = channels > 0 ? channels : 1;
+    return ctas > 0 ? (int)min_size((size_t)ctas, MOST_CTAS) : 0;
+}
+
+nccl_rules_t nccl_rules(const nccl_config_t *config) {
     int graphs = FIELD(config, graph_usage);
     return (nccl_rules_t){
-        .max_ctas = ctas > 0 ? (int)min_size((size_t)ctas, MOST_CTAS) : 0,
+        .max_ctas = block_limit(config),
         .blocking = switch_is_on("NCCL_COMM_BLOCKING", FIELD(config, blocking) != 0),
         .mixes_graphs =
             switch_is_on("NCCL_GRAPH_MIXING_SUPPORT", graphs == UNSET || graphs == GRAPHS_MIX),

@@ -67,6 +67,7 @@ typedef struct {
     kept_config_t config;
     nccl_rules_t rules;
     device_t device;
+    bool makes_do;         /* with the built-in ops' kernels that earlier communicators loaded */
     redop_stream_t stream; /* for set-up */
     host_status_t *status;
     verdict_t *verdicts; /* agree.c's */

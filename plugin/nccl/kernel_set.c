@@ -56,7 +56,7 @@ static void add_each_op(kernel_set_t *set, const redop_comm_options_t *options,
         add_kernels(set);
     }
     const general_op_t *general;
-    for (size_t i = 0; (general = general_op_at(i)); i++) {
+    for (size_t i = 0; !set->comm->makes_do && (general = general_op_at(i)); i++) {
         op_t op;
         if (!has_family(options, general->family) ||
             op_resolve(&op, general->definition->name, general->type->id, 0, true) != REDOP_OK)
@@ -72,12 +72,22 @@ static void load(kernel_set_t *set) {
     free(set->keys);
 }
 
+/* A program asks for eager loading when its own kernels wait for later work, as a load would wait
+ * for those. NCCL loads only for a device's first communicator. */
+static bool must_make_do(const device_t *device) {
+    int mode = 0;
+    const kernel_key_t general = kernel_general(KERNEL_FENCED, GENERAL_NCCL);
+    cu.ModuleGetLoadingMode(&mode);
+    return mode == GPU_EAGER_LOADING && kernel_is_loaded(&general, device);
+}
+
 /* The general kernels come with a device's first communicator, whatever its route: a later one may
  * be made while calls are running, when nothing can be loaded. */
 redop_status_t load_first_kernels(gpu_comm_t *comm, const redop_comm_options_t *options,
                                   bool may_be_peer) {
     const kernel_kind_t *const kinds[] = {KERNEL_FENCED, KERNEL_FLAGGED, KERNEL_FOLD};
     kernel_set_t set = {.comm = comm};
+    comm->makes_do = must_make_do(&comm->device);
     for (general_family_t family = GENERAL_NCCL; family <= GENERAL_OTHERS; family++)
         for (size_t i = 0; has_family(options, family) && i < COUNT_OF(kinds); i++)
             add(&set, kernel_general(kinds[i], family));

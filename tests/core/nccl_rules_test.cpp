@@ -61,6 +61,18 @@ TEST(NcclRules, ASettingBeatsTheConfigWhichBeatsTheDefault) {
     EXPECT_FALSE(rules.orders_launches || rules.sync_domain || rules.may_share);
 }
 
+TEST(NcclRules, ALimitOnChannelsLimitsBlocks) {
+    nccl_config_t config = config_of_2_32();
+    sandbox::Setting rings("NCCL_MAX_NRINGS", "0");
+    EXPECT_EQ(nccl_rules(&config).max_ctas, 1);
+    sandbox::Setting channels("NCCL_MAX_NCHANNELS", "6");
+    EXPECT_EQ(nccl_rules(&config).max_ctas, 6);
+    config.max_ctas = 8;
+    EXPECT_EQ(nccl_rules(&config).max_ctas, 6);
+    config.max_ctas = 3;
+    EXPECT_EQ(nccl_rules(&config).max_ctas, 3);
+}
+
 TEST(NcclRules, APrivateCommunicatorKeepsTheNetworkAndSharesNothing) {
     kept_config_t kept;
     {

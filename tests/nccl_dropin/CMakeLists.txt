@@ -65,6 +65,7 @@ nccl_program(tree_no_peer 2 Settings.Sums NCCL_ALGO=allreduce:tree NCCL_PROTO=Si
 nccl_program(p2p_level 2 Settings.Sums NCCL_P2P_LEVEL=LOC)
 nccl_program(launches 2 Settings.NoComm*:Settings.AGraph* STOCK
              NCCL_LAUNCH_ORDER_IMPLICIT=1 NCCL_GRAPH_MIXING_SUPPORT=0)
+nccl_program(eager 2 Settings.ALater* CUDA_MODULE_LOADING=EAGER CUDA_DEVICE_MAX_CONNECTIONS=32)
 nccl_program(config 2 Settings.Kernels* NCCL_MAX_CTAS=)
 nccl_program(network 2 Settings.ThePrivate* REDOP_PATH=nccl)
 nccl_program(comm_id 2 Settings.NcclCommId* REDOP_PATH=nccl)

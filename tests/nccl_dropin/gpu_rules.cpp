@@ -298,6 +298,21 @@ TEST_F(Settings, Sums) {
 }
 
 // With NCCL_LAUNCH_ORDER_IMPLICIT=1.
+TEST_F(Settings, ALaterCommunicatorDoesNotWaitForTheProgramsOwnWork) {
+    Comm comm;
+    connect(comm);
+    load();
+    Gate gate(other);
+    ncclComm_t alone;
+    ASSERT_NCCL(ncclCommSplit(comm, me, 0, &alone, nullptr));
+    EXPECT_TRUE(gate.open());
+    Comm child(alone);
+    ASSERT_NCCL(ncclAllReduce(in, out, SMALL, ncclFloat, ncclSum, child, stream));
+    stream.wait();
+    EXPECT_TRUE(holds(out, SMALL, static_cast<float>(me + 1)));
+    EXPECT_TRUE(served(child, "local"));
+}
+
 TEST_F(Settings, NoCommunicatorOvertakesAnother) {
     Comm first, second;
     connect(first);

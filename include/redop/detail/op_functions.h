@@ -14,7 +14,7 @@
     X(log, ONE) X(log2, ONE) X(log10, ONE) X(log1p, ONE)                                           \
     X(sin, ONE) X(cos, ONE) X(tan, ONE) X(asin, ONE) X(acos, ONE) X(atan, ONE)                     \
     X(sinh, ONE) X(cosh, ONE) X(tanh, ONE) X(asinh, ONE) X(acosh, ONE) X(atanh, ONE)               \
-    X(erf, ONE) X(erfc, ONE) X(tgamma, ONE) X(lgamma, ONE)
+    X(erf, ONE) X(erfc, ONE) X(tgamma, ONE)
 
 /* So do these, and it fixes every bit of the first line. */
 #define REDOP_EACH_SYSTEM_BINARY(X)                                                                \
@@ -25,7 +25,7 @@
     REDOP_EACH_SYSTEM_UNARY(X) REDOP_EACH_SYSTEM_BINARY(X)                                         \
     X(fmin, TWO) X(fmax, TWO) X(copysign, TWO) X(fma, THREE) X(rsqrt, ONE) X(normcdf, ONE)         \
     X(ldexp, ONE) X(scalbn, ONE) X(scalbln, ONE) X(frexp, ONE) X(ilogb, ONE)                       \
-    X(modf, POINTED_AT) X(remquo, TWO) X(exp10, ONE)                                               \
+    X(modf, POINTED_AT) X(remquo, TWO) X(exp10, ONE) X(lgamma, ONE)                                \
     X(j0, ONE) X(j1, ONE) X(jn, SECOND) X(y0, ONE) X(y1, ONE) X(yn, SECOND)                        \
     X(lrint, ONE) X(llrint, ONE) X(lround, ONE) X(llround, ONE)                                    \
     X(isnan, ONE) X(isinf, ONE) X(isfinite, ONE) X(isnormal, ONE) X(signbit, ONE)                  \

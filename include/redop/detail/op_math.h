@@ -13,6 +13,7 @@
 /* Clang has no built-in for the functions that the C standard lacks. */
 #define REDOP_BEYOND_C(name) REDOP_PASTE(redop_libm_##name, REDOP_SUFFIX)
 REDOP_R REDOP_BEYOND_C(exp10)(REDOP_R) __asm__("exp10" REDOP_SUFFIX_TEXT);
+REDOP_R REDOP_BEYOND_C(lgamma_r)(REDOP_R, int *) __asm__("lgamma" REDOP_SUFFIX_TEXT "_r");
 REDOP_R REDOP_BEYOND_C(j0)(REDOP_R) __asm__("j0" REDOP_SUFFIX_TEXT);
 REDOP_R REDOP_BEYOND_C(j1)(REDOP_R) __asm__("j1" REDOP_SUFFIX_TEXT);
 REDOP_R REDOP_BEYOND_C(jn)(int, REDOP_R) __asm__("jn" REDOP_SUFFIX_TEXT);
@@ -84,6 +85,16 @@ REDOP_FN REDOP_R REDOP_OWN(exp10)(REDOP_R x) { return REDOP_ONE_NAN(REDOP_BEYOND
 REDOP_FN REDOP_R REDOP_OWN(j1)(REDOP_R x) { return REDOP_ONE_NAN(REDOP_BEYOND_C(j1)(x)); }
 REDOP_FN REDOP_R REDOP_OWN(y0)(REDOP_R x) { return REDOP_ONE_NAN(REDOP_BEYOND_C(y0)(x)); }
 REDOP_FN REDOP_R REDOP_OWN(y1)(REDOP_R x) { return REDOP_ONE_NAN(REDOP_BEYOND_C(y1)(x)); }
+
+/* The C library's lgamma writes a global, which threads would race for. */
+REDOP_FN REDOP_R REDOP_OWN(lgamma)(REDOP_R x) {
+#ifdef __cplusplus
+    return REDOP_ONE_NAN(REDOP_SYSTEM(lgamma)(x));
+#else
+    int sign;
+    return REDOP_ONE_NAN(REDOP_BEYOND_C(lgamma_r)(x, &sign));
+#endif
+}
 
 /* CUDA's Bessel functions are off at zero, and give NaN where the result is too small or too large.
  */

@@ -95,7 +95,7 @@ def _make(group: dist.ProcessGroup, tensor: Tensor, what: str, serial: int) -> C
     name = names[device.type]
     if "nccl" in name or name == "gloo":
         _follow_aborts(dist.ProcessGroup)
-        _follow_aborts(type(backend))
+        _follow_aborts(backend.__class__)
     if "nccl" in name:
         if group.bound_device_id not in (None, device):
             refuse_device(tensor, what, f"{group.bound_device_id}, to which the group is bound")
