@@ -419,6 +419,17 @@ static void spawns(void) {
     MPI_Comm_disconnect(&children);
 }
 
+/* Rank 0 is inside MPI_Finalize by the time that the others start theirs. */
+static void never_waits(void) {
+    static int small, large[100000];
+    MPI_Request request;
+    if (rank != 0)
+        usleep(50000);
+    MPI_Iallreduce(MPI_IN_PLACE, &small, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+    MPI_Iallreduce(MPI_IN_PLACE, large, COUNT_OF(large), MPI_INT, MPI_SUM, MPI_COMM_WORLD,
+                   &request);
+}
+
 /* In place of MPI_Init, or if `beside_world`, across MPI_Init and MPI_Finalize. */
 static int use_a_session(bool beside_world) {
 #ifdef MPI_SESSION_NULL
@@ -432,7 +443,12 @@ static int use_a_session(bool beside_world) {
     if (beside_world) {
         MPI_Init(NULL, NULL);
         sum_ranks(comm);
+        int *across = filled(100000, 1);
+        MPI_Iallreduce(MPI_IN_PLACE, across, 100000, MPI_INT, MPI_SUM, comm, &request);
         MPI_Finalize();
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(across[99999] == size_of(comm));
+        free(across);
     }
     sum_ranks(comm);
     MPI_Comm_dup(comm, &other);
@@ -485,7 +501,7 @@ static const struct {
     CASE(freed_before_root), CASE(extra_empty_call),   CASE(one_buffer_twice), CASE(mixed_signs),
     CASE(large_request),     CASE(stays_awake),        CASE(delete_callbacks), CASE(small_stack),
     CASE(suspended),         CASE(large_counts),       CASE(dead_rank),        CASE(spawns),
-    CASE(one_sum),           {"spawned", spawns}};
+    CASE(one_sum),           CASE(never_waits),        {"spawned", spawns}};
 
 int main(int argc, char **argv) {
     const char *limit = getenv("CASE_SECONDS");

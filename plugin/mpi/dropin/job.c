@@ -6,6 +6,7 @@
 #include "mpi/dropin/channel.h"
 #include "mpi/dropin/comms.h"
 #include "mpi/dropin/datatypes.h"
+#include "mpi/dropin/requests.h"
 #include "mpi/faults.h"
 
 static _Thread_local bool changing;
@@ -33,6 +34,8 @@ redop_status_t require_mpi_running(const char *function) {
 static int end_world(MPI_Comm comm, int keyval, void *value, void *extra) {
     (void)comm, (void)keyval, (void)value, (void)extra;
     changing = true;
+    if (sessions > 0) /* a session's requests outlive the channel that their steps use */
+        requests_finish_steps();
     comms_disconnect_all();
     channel_close_world();
     if (sessions == 0)

@@ -97,6 +97,16 @@ static int poll_all(void) {
     return completed;
 }
 
+void requests_finish_steps(void) {
+    for (bool stepping = true; stepping; poll_all()) {
+        stepping = false;
+        pthread_mutex_lock(&lock);
+        for (int i = 0, count = open.count; i < count && !stepping; i++)
+            stepping = open.owners[i]->advance;
+        pthread_mutex_unlock(&lock);
+    }
+}
+
 /* MPI raises what this gives. */
 static int conclude_once(pending_t *pending) {
     if (!pending->ended)

@@ -36,6 +36,9 @@ bool requests_advance_by_themselves(void);
  * *call->request; that is then replaced with the program's. */
 int pending_start(pending_t *pending, const reduction_t *call, int started);
 
+/* Drives all work that has an `advance` to its end. */
+void requests_finish_steps(void);
+
 /* For `advance`: adds a request, if `started` says that there is one. */
 redop_status_t pending_add(pending_t *pending, MPI_Request request, int started);
 

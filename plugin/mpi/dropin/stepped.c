@@ -71,6 +71,8 @@ static redop_status_t meet(stepped_t *stepped) {
 
 static redop_status_t advance(pending_t *pending) {
     stepped_t *stepped = (stepped_t *)pending;
+    if (!channel_of_world().name) /* the program never waited for it */
+        return FAIL(REDOP_INVALID, "MPI_Finalize came before the call had ended");
     if (!stepped->has_met)
         TRY(meet(stepped));
     stepped->has_met = true;
