@@ -1,6 +1,6 @@
 #include "cuda/chain.h"
 
-#include "core/util.h"
+#include "base/util.h"
 
 redop_status_t chain_create(chain_t *chain) {
     for (size_t i = 0; i < MAX_OPEN_CAPTURES; i++)

@@ -1,6 +1,6 @@
 #include "cuda/dialect.h"
 
-#include "core/tokens.h"
+#include "base/tokens.h"
 
 /* After any other word, `(name) {` is a condition or a parameter list. */
 static bool may_precede_literal(token_t previous, token_t before_that) {

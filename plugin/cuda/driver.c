@@ -3,8 +3,8 @@
 #include <dlfcn.h>
 #include <link.h>
 
-#include "core/library.h"
-#include "core/util.h"
+#include "base/library.h"
+#include "base/util.h"
 
 gpu_driver_t cu;
 

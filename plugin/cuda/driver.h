@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 typedef struct CUctx_st *gpu_context_t;
 typedef struct CUmod_st *gpu_module_t;

@@ -1,6 +1,6 @@
 #include "cuda/fold.h"
 
-#include "core/util.h"
+#include "base/util.h"
 
 int gpu_fold_ranks(const variant_t *variant, int nsrc) {
     size_t args = variant->layout.prepare_takes_args ? variant->layout.args_size : 0;
@@ -11,9 +11,9 @@ int gpu_fold_ranks(const variant_t *variant, int nsrc) {
     "#define REDOP_READS_PARTIALS " #reads "\n#define REDOP_WRITES_PARTIALS " #writes
 
 const kernel_kind_t *gpu_fold_kind(subtree_t subtree) {
-    static const kernel_kind_t partial[] = {{"fold", "redop_fold", PARTIALS(0, 1)},
-                                            {"fold", "redop_fold", PARTIALS(1, 0)},
-                                            {"fold", "redop_fold", PARTIALS(1, 1)}};
+    static const kernel_kind_t partial[] = {{"fold/fold", "redop_fold", PARTIALS(0, 1)},
+                                            {"fold/fold", "redop_fold", PARTIALS(1, 0)},
+                                            {"fold/fold", "redop_fold", PARTIALS(1, 1)}};
     int which = 2 * subtree.reads_partials + subtree.writes_partials;
     return which ? &partial[which - 1] : KERNEL_FOLD;
 }

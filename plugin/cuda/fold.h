@@ -1,9 +1,9 @@
-/* Launching kernels/fold.cuh. The device must be current throughout. */
+/* Launching kernels/fold/fold.cuh. The device must be current throughout. */
 #ifndef REDOP_CUDA_FOLD_H
 #define REDOP_CUDA_FOLD_H
 
-#include "core/subtree.h"
 #include "cuda/kernels.h"
+#include "op/subtree.h"
 
 typedef struct {
     const device_t *device;

@@ -1,6 +1,6 @@
 #include "cuda/general.h"
 
-#include "core/util.h"
+#include "base/util.h"
 
 /* The contract's first table. NCCL has the first six. */
 static const char *const names[] = {"sum",       "avg",        "prod",   "min", "max",

@@ -4,7 +4,7 @@
 #ifndef REDOP_CUDA_GENERAL_H
 #define REDOP_CUDA_GENERAL_H
 
-#include "core/registry.h"
+#include "op/registry.h"
 
 /* Each family is compiled apart, so that the NCCL drop-in waits only for the first. */
 typedef enum { GENERAL_NONE, GENERAL_NCCL, GENERAL_OTHERS } general_family_t;

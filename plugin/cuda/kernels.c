@@ -1,27 +1,28 @@
 #include "cuda/kernels.h"
 
-#include "core/cache.h"
-#include "core/embedded.h"
-#include "core/log.h"
-#include "core/trace.h"
-#include "core/util.h"
+#include "base/cache.h"
+#include "base/embedded.h"
+#include "base/log.h"
+#include "base/trace.h"
+#include "base/util.h"
 #include "cuda/dialect.h"
 #include "cuda/nvrtc.h"
 #include "cuda/wanted.h"
 
-const kernel_kind_t KERNEL_FOLD[] = {{"fold", "redop_fold", NULL}};
-const kernel_kind_t KERNEL_FLAGGED[] = {{"flagged", "redop_flagged", NULL}};
-const kernel_kind_t KERNEL_FENCED[] = {{"fenced", "redop_fenced", NULL}};
-const kernel_kind_t KERNEL_PUT[] = {{"put", "redop_put", NULL}};
-const kernel_kind_t KERNEL_BRACKET[] = {[BRACKET_OPEN] = {"bracket", "redop_open_call", NULL},
-                                        [BRACKET_VOTE] = {"bracket", "redop_vote", NULL},
-                                        [BRACKET_CLOSE] = {"bracket", "redop_close_call", NULL}};
-static const kernel_kind_t KERNEL_DESCRIBE[] = {{"describe", NULL, NULL}};
+const kernel_kind_t KERNEL_FOLD[] = {{"fold/fold", "redop_fold", NULL}};
+const kernel_kind_t KERNEL_FLAGGED[] = {{"collective/ll", "redop_flagged", NULL}};
+const kernel_kind_t KERNEL_FENCED[] = {{"collective/simple", "redop_fenced", NULL}};
+const kernel_kind_t KERNEL_PUT[] = {{"common/put", "redop_put", NULL}};
+const kernel_kind_t KERNEL_BRACKET[] = {
+    [BRACKET_OPEN] = {"collective/bracket", "redop_open_call", NULL},
+    [BRACKET_VOTE] = {"collective/bracket", "redop_vote", NULL},
+    [BRACKET_CLOSE] = {"collective/bracket", "redop_close_call", NULL}};
+static const kernel_kind_t KERNEL_DESCRIBE[] = {{"common/describe", NULL, NULL}};
 
 /* A general kernel's key has no variant, and its family in place of a rank count. */
-static const kernel_kind_t KERNEL_GENERAL[] = {{"general_fold", "redop_fold", NULL},
-                                               {"flagged", "redop_flagged", NULL},
-                                               {"fenced", "redop_fenced", NULL}};
+static const kernel_kind_t KERNEL_GENERAL[] = {{"fold/general_fold", "redop_fold", NULL},
+                                               {"collective/ll", "redop_flagged", NULL},
+                                               {"collective/simple", "redop_fenced", NULL}};
 
 /* A variant's list also remembers which general kernel stands in, until its own is put in front. */
 struct loaded_kernel {
@@ -61,7 +62,7 @@ static redop_status_t write_unit(char **unit, const job_t *job, bool names_file)
                                      "#include <redop/detail/op_support.h>\n"
                                      "#include <redop/detail/op_libc.h>\n"
                                      "#include \"kernels/abi.h\"\n"
-                                     "#include \"kernels/access.cuh\"\n"
+                                     "#include \"kernels/common/access.cuh\"\n"
                                      "namespace redop_op {\n"
                                      "#include <redop/detail/op_begin.h>\n"
                                      "%s\n"

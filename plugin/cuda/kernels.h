@@ -2,11 +2,11 @@
 #ifndef REDOP_CUDA_KERNELS_H
 #define REDOP_CUDA_KERNELS_H
 
-#include "core/files.h"
-#include "core/op.h"
+#include "base/files.h"
 #include "cuda/device.h"
 #include "cuda/general.h"
 #include "kernels/abi.h"
+#include "op/op.h"
 
 /* Known by its address, so it must have static storage. */
 typedef struct {

@@ -2,10 +2,10 @@
 
 #include <dlfcn.h>
 
-#include "core/embedded.h"
-#include "core/library.h"
-#include "core/settings.h"
-#include "core/util.h"
+#include "base/embedded.h"
+#include "base/library.h"
+#include "base/settings.h"
+#include "base/util.h"
 #include "cuda/device.h"
 #include "generated/config.h"
 

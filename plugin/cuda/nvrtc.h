@@ -2,8 +2,8 @@
 #ifndef REDOP_CUDA_NVRTC_H
 #define REDOP_CUDA_NVRTC_H
 
-#include "core/error.h"
-#include "core/files.h"
+#include "base/error.h"
+#include "base/files.h"
 
 /* As 1000 * major + 10 * minor, like the driver's. */
 redop_status_t nvrtc_version(int *version);

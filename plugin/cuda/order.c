@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "core/util.h"
+#include "base/util.h"
 
 /* What the communicators of one device share. */
 typedef struct {

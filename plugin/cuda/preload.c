@@ -3,8 +3,8 @@
 #include <sched.h>
 #include <unistd.h>
 
-#include "core/log.h"
-#include "core/util.h"
+#include "base/log.h"
+#include "base/util.h"
 #include "cuda/order.h"
 
 enum { MOST_THREADS = 32 };

@@ -4,15 +4,16 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#include "core/cache.h"
-#include "core/settings.h"
-#include "core/util.h"
+#include "base/cache.h"
+#include "base/settings.h"
+#include "base/util.h"
 
 static bool path_in(char path[PATH_MAX], const char *folder, const kernel_key_t *key) {
     char name[NAME_MAX];
-    hash_t defines = hash_text(HASH_START, key->kind->defines ? key->kind->defines : "");
-    snprintf(name, sizeof name, ".wanted-%s-%s-%s-%d-%" PRIx64, key->variant->definition->name,
-             key->variant->type->name, key->kind->header, key->ranks, hash_to_64(defines));
+    hash_t kind = hash_text(hash_text(HASH_START, key->kind->header),
+                            key->kind->defines ? key->kind->defines : "");
+    snprintf(name, sizeof name, ".wanted-%s-%s-%d-%" PRIx64, key->variant->definition->name,
+             key->variant->type->name, key->ranks, hash_to_64(kind));
     return folder && path_join(path, folder, name);
 }
 

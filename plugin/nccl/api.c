@@ -3,9 +3,9 @@
 #include <dlfcn.h>
 #include <sched.h>
 
-#include "core/library.h"
-#include "core/settings.h"
-#include "core/util.h"
+#include "base/library.h"
+#include "base/settings.h"
+#include "base/util.h"
 #include "generated/config.h"
 #include "nccl/config.h"
 

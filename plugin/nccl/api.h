@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 typedef struct ncclComm *nccl_comm_t;
 typedef struct {

@@ -2,9 +2,9 @@
 
 #include <limits.h>
 
-#include "core/util.h"
+#include "base/util.h"
 #include "cuda/driver.h"
-#include "team/nccl_settings.h"
+#include "nccl/settings.h"
 
 #define UNSET INT_MIN
 #define FIELD(config, field)                                                                       \

@@ -1,7 +1,7 @@
 /* Destroying a communicator of our own without waiting for ever. api.h says when NCCL would. */
 #include <pthread.h>
 
-#include "core/util.h"
+#include "base/util.h"
 #include "cuda/device.h"
 #include "nccl/api.h"
 

@@ -1,6 +1,6 @@
 #include "nccl/gather.h"
 
-#include "core/util.h"
+#include "base/util.h"
 
 /* `count` records from `first` on, which may wrap round. */
 static int post_records(const gather_t *g, int first, int count, int peer, bool sends) {

@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "core/util.h"
+#include "base/util.h"
 
 /* Any refusal but for want of memory only means that this memory cannot be shared. */
 #define SHARE(function, ...) sharing_status(cu.function(__VA_ARGS__), "cu" #function)

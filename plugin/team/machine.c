@@ -3,10 +3,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/files.h"
-#include "core/hash.h"
-#include "core/util.h"
-#include "team/nccl_settings.h"
+#include "base/files.h"
+#include "base/hash.h"
+#include "base/util.h"
+#include "nccl/settings.h"
 #include "team/nvml.h"
 #include "team/topology_file.h"
 

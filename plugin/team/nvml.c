@@ -2,8 +2,8 @@
 
 #include <dlfcn.h>
 
-#include "core/library.h"
-#include "core/util.h"
+#include "base/library.h"
+#include "base/util.h"
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator */
 #define NVML_DECLARE(name, parameters) int(*name) parameters;

@@ -7,7 +7,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "core/util.h"
+#include "base/util.h"
 
 typedef struct {
     uint64_t secret, rank;

@@ -4,8 +4,8 @@
 #ifndef REDOP_TEAM_SOCKETS_H
 #define REDOP_TEAM_SOCKETS_H
 
-#include "coll/verdict.h"
 #include "kernels/abi.h"
+#include "team/verdict.h"
 
 typedef struct {
     bool is_open, has_failed;

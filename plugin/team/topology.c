@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "core/util.h"
+#include "base/util.h"
 
 #define DISTANCE_NAME(name) #name,
 static const char *const distance_names[] = {DISTANCES(DISTANCE_NAME)};

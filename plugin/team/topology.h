@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "core/error.h"
+#include "base/error.h"
 
 /* Domain, bus, device and function in 16, 8, 5 and 3 bits. 0 is none, and ends a list. */
 typedef uint32_t pci_address_t;

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "core/util.h"
+#include "base/util.h"
 
 /* NCCL's format is a small subset of XML: tags, quoted attributes and comments. */
 typedef struct {

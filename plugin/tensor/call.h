@@ -4,10 +4,10 @@
 
 #include <redop/tensor.h>
 
-#include "core/trace.h"
-#include "core/util.h"
+#include "base/trace.h"
+#include "base/util.h"
 #include "cuda/kernels.h"
-#include "kernels/tensor_abi.h"
+#include "kernels/tensor/abi.h"
 
 typedef struct {
     const char *name;

@@ -26,7 +26,7 @@ redop_status_t scatter_by_atomics(const call_t *call, const scatter_t *s);
 /* Accumulates a narrow float in f32 scratch, and rounds it once. dst has at least one row. */
 redop_status_t scatter_in_f32(const call_t *call, const scatter_t *s);
 
-/* `which` names one of the kernels of kernels/scatter.cuh. */
+/* `which` names one of the kernels of kernels/tensor/scatter.cuh. */
 redop_status_t scatter_kernel(gpu_function_t *kernel, const call_t *call, const scatter_t *s,
                               const char *which, size_t lanes);
 

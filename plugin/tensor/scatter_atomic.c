@@ -1,10 +1,11 @@
-/* Scatter by atomics on dst itself: the choice of kernel, and its launch (kernels/scatter.cuh). */
+/* Scatter by atomics on dst itself: the choice of kernel, and its launch
+ * (kernels/tensor/scatter.cuh). */
 #include "tensor/scatter.h"
 
 redop_status_t scatter_kernel(gpu_function_t *kernel, const call_t *call, const scatter_t *s,
                               const char *which, size_t lanes) {
     static const kernel_kind_t pattern = {
-        "scatter", "redop_scatter",
+        "tensor/scatter", "redop_scatter",
         "#define SCATTER_%s\n#define SCATTER_OP %s\n#define SCATTER_SRC %s\n"
         "#define SCATTER_DST %s\n#define SCATTER_LANES %zu\n#define SCATTER_FAST %d"};
     return call_kernel(call, kernel, NULL, &pattern, which, s->op->atomic, s->src_type->row,

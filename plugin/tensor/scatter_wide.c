@@ -31,7 +31,7 @@ static size_t lanes_that_fit(const scatter_t *s, size_t width, size_t lanes) {
 static redop_status_t get_converter(converter_t *c, const call_t *call, const scatter_t *s,
                                     size_t rows, size_t width) {
     static const kernel_kind_t pattern = {
-        "scatter_convert", "redop_convert",
+        "tensor/scatter_convert", "redop_convert",
         "#define CONVERT_TYPE %s\n#define CONVERT_LANES %zu\n#define CONVERT_WIDENS %d"};
     size_t lanes = lanes_that_fit(s, width, 4);
     c->params = (convert_params_t){.narrow = s->dst, .width = width / lanes};
@@ -83,7 +83,7 @@ static sparse_layout_t lay_out(const scatter_t *s) {
 }
 
 static redop_status_t count_rows(const call_t *call, const scatter_t *s, row_map_t map) {
-    static const kernel_kind_t pattern = {"scatter_map", "redop_count_rows",
+    static const kernel_kind_t pattern = {"tensor/scatter_map", "redop_count_rows",
                                           "#define SCATTER_COUNT_ROWS"};
     indices_t index = s->index;
     uint64_t count = s->count;

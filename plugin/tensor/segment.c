@@ -3,11 +3,11 @@
 #include "cuda/fold.h"
 
 #define RUN_DEFINES "#define SEGMENT_READING %u\n#define SEGMENT_RUN %u\n#define SEGMENT_FLAT %d\n"
-static const kernel_kind_t GENERAL = {"segment", "redop_segment",
+static const kernel_kind_t GENERAL = {"tensor/segment", "redop_segment",
                                       RUN_DEFINES "#define SEGMENT_PASS %u"};
-static const kernel_kind_t BATCH = {"segment_batch", "redop_segment",
+static const kernel_kind_t BATCH = {"tensor/segment_batch", "redop_segment",
                                     RUN_DEFINES "#define SEGMENT_ALIGNED %u"};
-static const kernel_kind_t RAGGED = {"segment_ragged", "redop_segment", RUN_DEFINES};
+static const kernel_kind_t RAGGED = {"tensor/segment_ragged", "redop_segment", RUN_DEFINES};
 
 /* For each multiprocessor. */
 enum {

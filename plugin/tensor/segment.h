@@ -1,4 +1,4 @@
-/* Cuts a reduction into passes of kernels/segment.cuh, and launches them. */
+/* Cuts a reduction into passes of kernels/tensor/segment.cuh, and launches them. */
 #ifndef REDOP_TENSOR_SEGMENT_H
 #define REDOP_TENSOR_SEGMENT_H
 

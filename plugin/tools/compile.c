@@ -6,9 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/cache.h"
-#include "core/util.h"
-#include "ops/text.h"
+#include "base/cache.h"
+#include "base/util.h"
+#include "op/text.h"
 
 static const char usage[] =
     "usage: redop-compile (--cache DIR | --plugin OUT.c) --types LIST [options] OP...\n"

@@ -2,13 +2,13 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-#include "core/cache.h"
-#include "core/settings.h"
-#include "core/util.h"
+#include "base/cache.h"
+#include "base/process.h"
+#include "base/settings.h"
+#include "base/util.h"
+#include "cpu/isa.h"
 #include "cuda/device.h"
 #include "cuda/nvrtc.h"
-#include "host/isa.h"
-#include "host/process.h"
 #include "nccl/api.h"
 
 static void print_types(void) {

@@ -1,4 +1,4 @@
-# cmake -DFILES=a;b -DOUTPUT=embedded.c -P Embed.cmake: defines what plugin/core/embedded.h declares.
+# cmake -DFILES=a;b -DOUTPUT=embedded.c -P Embed.cmake: defines what plugin/base/embedded.h declares.
 
 set(index 0)
 foreach(path IN LISTS FILES)
@@ -18,7 +18,7 @@ foreach(name assert float inttypes limits math stdalign stdbool stddef stdint st
 endforeach()
 string(SHA256 digest "${names}${arrays}")
 
-file(WRITE ${OUTPUT} "#include \"core/embedded.h\"\n${arrays}
+file(WRITE ${OUTPUT} "#include \"base/embedded.h\"\n${arrays}
 const char *const embedded_names[] = {${names}};
 const char *const embedded_texts[] = {${texts}};
 const size_t embedded_count = ${index};

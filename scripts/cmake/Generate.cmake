@@ -4,7 +4,7 @@
 
 set(REDOP_GENERATED ${PROJECT_BINARY_DIR}/generated)
 set(type_list ${PROJECT_SOURCE_DIR}/include/redop/detail/types.h)
-set(op_list ${PROJECT_SOURCE_DIR}/plugin/core/builtins.def)
+set(op_list ${PROJECT_SOURCE_DIR}/plugin/op/builtins.def)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${type_list} ${op_list})
 
 # What makes C compute as CUDA does, and lets it vectorise. Users' ops get the same flags.

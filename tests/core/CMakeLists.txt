@@ -1,7 +1,7 @@
-add_compile_definitions(GTEST_DONT_DEFINE_FAIL=1) # plugin/core/error.h has its own
+add_compile_definitions(GTEST_DONT_DEFINE_FAIL=1) # plugin/base/error.h has its own
 
 redop_test_program(core_test SOURCES api_test.cpp jobs_test.cpp nccl_rules_test.cpp settings_test.cpp
-                   ${PROJECT_SOURCE_DIR}/plugin/coll/jobs.c ${PROJECT_SOURCE_DIR}/plugin/nccl/gather.c
+                   ${PROJECT_SOURCE_DIR}/plugin/team/jobs.c ${PROJECT_SOURCE_DIR}/plugin/nccl/gather.c
                    ${PROJECT_SOURCE_DIR}/plugin/team/sockets.c
                    LIBRARIES redop_support redop)
 redop_test(core COMMAND core_test)

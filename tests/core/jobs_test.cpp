@@ -10,7 +10,7 @@
 #include <utility>
 
 extern "C" {
-#include "coll/jobs.h"
+#include "team/jobs.h"
 }
 
 namespace {

@@ -10,7 +10,7 @@
 #include "support/sandbox.h"
 
 extern "C" {
-#include "core/util.h"
+#include "base/util.h"
 #include "cuda/device.h"
 #include "nccl/config.h"
 #include "nccl/gather.h"

@@ -8,7 +8,7 @@
 #include "support/samples.h"
 
 extern "C" {
-#include "coll/exchange.h"
+#include "plan/exchange.h"
 }
 
 namespace {

@@ -6,7 +6,7 @@
 #include "kernels/abi.h"
 
 extern "C" {
-#include "coll/peer_plan.h"
+#include "plan/peer.h"
 }
 
 namespace {

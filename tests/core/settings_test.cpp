@@ -2,8 +2,8 @@
 #include "support/sandbox.h"
 
 extern "C" {
-#include "core/settings.h"
-#include "ops/map.h"
+#include "base/settings.h"
+#include "op/map.h"
 }
 
 using samples::refused;

@@ -8,8 +8,8 @@
 #include <string>
 
 extern "C" {
-#include "core/settings.h"
-#include "ops/map.h"
+#include "base/settings.h"
+#include "op/map.h"
 }
 
 namespace {

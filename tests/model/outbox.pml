@@ -1,4 +1,4 @@
-/* The protocol of plugin/mpi/outbox.c: N ranks make STEPS eager reduces, each to any root, with room
+/* The protocol of plugin/transport/shm/outbox.c: N ranks make STEPS eager reduces, each to any root, with room
  * for two notes. A rank may give up waiting for room at any time. Memory is sequentially consistent,
  * and FLAW leaves out a rule. */
 #define NO_LEASE 1

@@ -1,4 +1,4 @@
-/* The protocol of kernels/peer_call.cuh, team.cuh, flagged.cuh and fenced.cuh: one team on each
+/* The protocol of kernels/collective/peer_call.cuh, team.cuh, flagged.cuh and fenced.cuh: one team on each
  * of N ranks, making any sequence of calls for ever. Counters wrap at 4. Memory is sequentially
  * consistent, so this checks who may write what when, and not the fences.
  *

@@ -1,4 +1,4 @@
-/* The protocol of plugin/host/node.c and plugin/mpi/shared.c: N ranks making any sequence of calls
+/* The protocol of plugin/team/node.c and plugin/transport/shm/shared.c: N ranks making any sequence of calls
  * for ever. Meetings wrap at 4. As in peer.pml, memory is sequentially consistent, and FLAW leaves
  * out a rule. */
 #include "ranks.pml"

@@ -1,5 +1,5 @@
 /* What PyTorch's library is to Python: loaded privately, and linked to NCCL. */
-#include "nccl/dropin/real.h"
+#include "dropin/nccl/real.h"
 
 REDOP_API int extension_sum(void);
 

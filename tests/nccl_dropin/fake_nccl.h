@@ -9,7 +9,7 @@
 #include <vector>
 
 extern "C" {
-#include "nccl/dropin/real.h"
+#include "dropin/nccl/real.h"
 }
 
 struct ncclComm {

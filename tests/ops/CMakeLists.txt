@@ -1,4 +1,4 @@
-add_compile_definitions(GTEST_DONT_DEFINE_FAIL=1) # plugin/core/error.h has its own
+add_compile_definitions(GTEST_DONT_DEFINE_FAIL=1) # plugin/base/error.h has its own
 
 # A whole first use in a process of its own, for the tests of the cache and of plugins.
 add_executable(use_op use_op.cpp)

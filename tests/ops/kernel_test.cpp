@@ -37,7 +37,7 @@ TEST(Kernels, GeneralOnesCompileForTheOldestGpu) {
         unit += std::string("#define REDOP_OP_ROW REDOP_ROW_") + type + "\nnamespace redop_op_" +
                 index + " {\n#include <redop/detail/op_begin.h>\n#include <redop/ops/" + op +
                 ".h>\n#include <redop/detail/op_end.cuh>\n}\n#undef REDOP_OP_ROW\n";
-    for (const char *kernel : {"flagged", "fenced", "general_fold"}) {
+    for (const char *kernel : {"collective/ll", "collective/simple", "fold/general_fold"}) {
         blob_t ptx = {};
         EXPECT_OK(
             nvrtc_compile(&ptx, (unit + "#include \"kernels/" + kernel + ".cuh\"\n").c_str(), 76));
@@ -63,7 +63,8 @@ TEST(Kernels, EveryOpCompiles) {
             redop_info_t info = {};
             info.size = sizeof info;
             if (redop_describe(names[i].c_str(), type, &info) == REDOP_OK) {
-                EXPECT_TRUE(holds(ptx_of(names[i].c_str(), row, 2, "describe", 90), "redop_layout"))
+                EXPECT_TRUE(
+                    holds(ptx_of(names[i].c_str(), row, 2, "common/describe", 90), "redop_layout"))
                     << names[i];
             }
         }
@@ -72,23 +73,23 @@ TEST(Kernels, EveryOpCompiles) {
 
 TEST(Kernels, UseWideAccessesAndPackedInstructions) {
     SKIP_WITHOUT_NVRTC();
-    std::string mean = ptx_of("avg", "BF16", 8, "fold", 90);
+    std::string mean = ptx_of("avg", "BF16", 8, "fold/fold", 90);
     for (const char *instruction :
          {"no_allocate.v4.u32", "st.global.cs.v4.u32", "cvt.rn.bf16x2.f32"})
         EXPECT_TRUE(holds(mean, instruction));
-    EXPECT_FALSE(holds(ptx_of("premulsum", "F32", 2, "fold", 90), "fma."));
+    EXPECT_FALSE(holds(ptx_of("premulsum", "F32", 2, "fold/fold", 90), "fma."));
     EXPECT_FALSE(holds(mean, ".ftz"));
-    EXPECT_TRUE(holds(ptx_of("max", "BF16", 2, "fold", 90), "max.bf16x2"));
-    EXPECT_TRUE(holds(ptx_of("sum", "E4M3", 2, "fold", 90), "cvt.rn.satfinite.e4m3x2.f32"));
+    EXPECT_TRUE(holds(ptx_of("max", "BF16", 2, "fold/fold", 90), "max.bf16x2"));
+    EXPECT_TRUE(holds(ptx_of("sum", "E4M3", 2, "fold/fold", 90), "cvt.rn.satfinite.e4m3x2.f32"));
 }
 
-// all_runs_are_full, in kernels/segment_run.cuh, says why.
+// all_runs_are_full, in kernels/tensor/segment_run.cuh, says why.
 TEST(Kernels, SegmentsNeverVoteOnAConstant) {
     SKIP_WITHOUT_NVRTC();
     const std::string defines = "#define SEGMENT_READING 2\n#define SEGMENT_FLAT 1\n#define "
                                 "SEGMENT_PASS 0\n#define SEGMENT_RUN ";
     for (const std::string run : {"1", "2"})
-        EXPECT_EQ(bool(holds(ptx_of("sum", "F32", 0, "segment", 90, defines + run + "\n"),
+        EXPECT_EQ(bool(holds(ptx_of("sum", "F32", 0, "tensor/segment", 90, defines + run + "\n"),
                              "vote.sync.all")),
                   run != "1");
 }
@@ -97,7 +98,7 @@ TEST(Kernels, ShortSegmentKernelsCompileForTheOldestGpu) {
     SKIP_WITHOUT_NVRTC();
     const std::string defines = "#define SEGMENT_READING 0\n#define SEGMENT_FLAT 1\n"
                                 "#define SEGMENT_RUN 32\n#define SEGMENT_ALIGNED 0\n";
-    for (const char *kernel : {"segment_ragged", "segment_batch"})
+    for (const char *kernel : {"tensor/segment_ragged", "tensor/segment_batch"})
         EXPECT_TRUE(holds(ptx_of("sum", "BF16", 0, kernel, 75, defines), "ld.global.nc.v4.u32"))
             << kernel;
 }
@@ -105,7 +106,7 @@ TEST(Kernels, ShortSegmentKernelsCompileForTheOldestGpu) {
 // They are launched early, so a global access before the wait would race with the previous kernel.
 TEST(Kernels, PeerKernelsAwaitThePreviousKernelFirst) {
     SKIP_WITHOUT_NVRTC();
-    for (const char *kernel : {"flagged", "fenced"}) {
+    for (const char *kernel : {"collective/ll", "collective/simple"}) {
         std::string ptx = ptx_of("premulsum", "F32", 2, kernel, 90);
         size_t entry = ptx.find(".entry"), wait = ptx.find("griddepcontrol.wait", entry);
         ASSERT_NE(wait, std::string::npos) << kernel;
@@ -124,7 +125,7 @@ size_t occurrences(const std::string &text, const std::string &words) {
 // path's, and a failed call's last word.
 TEST(Kernels, BarriersAreAtSystemScope) {
     SKIP_WITHOUT_NVRTC();
-    std::string ptx = ptx_of("sum", "F32", 2, "fenced", 90);
+    std::string ptx = ptx_of("sum", "F32", 2, "collective/simple", 90);
     EXPECT_EQ(occurrences(ptx, "st.release.sys.global.u32"), 3U);
     EXPECT_GE(occurrences(ptx, "ld.acquire.sys.global.u32"), 3U);
     EXPECT_FALSE(holds(ptx, ".gpu."));

@@ -117,7 +117,8 @@ TEST(Multimem, TheKernelUsesTheSwitchAndItsStandInDoesNot) {
         std::ostringstream defines;
         defines << "#define REDOP_SWITCH_OP " << switch_op << "\n#define REDOP_SWITCH_MEAN "
                 << (i == 0) << "\n#define REDOP_SWITCH_STAND_IN " << stand_in << "\n";
-        std::string ptx = assembled(defines.str() + kernel_unit(op, type, 4, "multimem"), 90);
+        std::string ptx =
+            assembled(defines.str() + kernel_unit(op, type, 4, "collective/multimem"), 90);
         EXPECT_EQ(ptx.find("multimem.st.") == std::string::npos, stand_in != 0) << op;
         EXPECT_NE(ptx.find(instruction ? instruction : "fence.proxy.alias"), std::string::npos)
             << op;

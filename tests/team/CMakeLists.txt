@@ -1,4 +1,4 @@
-add_compile_definitions(GTEST_DONT_DEFINE_FAIL=1) # plugin/core/error.h has its own
+add_compile_definitions(GTEST_DONT_DEFINE_FAIL=1) # plugin/base/error.h has its own
 
 redop_test_program(topology_test SOURCES topology_test.cpp LIBRARIES redop_support redop)
 redop_test(topology COMMAND topology_test)

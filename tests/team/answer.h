@@ -4,8 +4,8 @@
 #include <vector>
 
 extern "C" {
+#include "nccl/settings.h"
 #include "team/machine.h"
-#include "team/nccl_settings.h"
 }
 
 using Ranks = std::vector<topology_t>;

@@ -1,5 +1,5 @@
 /* Gives the library its standard names in C. op_names.cuh is the C++ counterpart. A macro cannot
- * define macros, so plugin/host/form.c writes those of op_functions.h, in terms of the REDOP_CALL_
+ * define macros, so plugin/cpu/form.c writes those of op_functions.h, in terms of the REDOP_CALL_
  * macros. */
 #ifndef REDOP_DETAIL_OP_NAMES_H
 #define REDOP_DETAIL_OP_NAMES_H

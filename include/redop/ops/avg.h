@@ -79,7 +79,7 @@ REDOP_FN T finish(T sum, int n, const state_t *dropped) {
 }
 #endif
 
-/* A plain sum that ends finite never overflowed. plugin/host/mean.c is the CPU's shortcut. */
+/* A plain sum that ends finite never overflowed. plugin/cpu/mean.c is the CPU's shortcut. */
 #ifndef __cplusplus
 #define REDOP_HAS_HOST_SHORTCUT
 #elif REDOP_SM

@@ -1,6 +1,6 @@
 #include <math.h>
 
-#include "core/util.h"
+#include "base/util.h"
 #include "tools/bench/machine.h"
 #include "tools/bench/report.h"
 #include "tools/bench/runs.h"

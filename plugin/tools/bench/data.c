@@ -2,7 +2,7 @@
 
 #include <redop/formats.h>
 
-#include "core/util.h"
+#include "base/util.h"
 #include "tools/bench/machine.h"
 
 static bool is_narrow(redop_type_t type) {

@@ -3,11 +3,11 @@
 #include <dlfcn.h>
 #include <redop/mpi.h>
 
-#include "core/library.h"
-#include "core/settings.h"
-#include "core/util.h"
+#include "base/library.h"
+#include "base/settings.h"
+#include "base/util.h"
+#include "cpu/isa.h"
 #include "cuda/device.h"
-#include "host/isa.h"
 
 machine_t machine;
 

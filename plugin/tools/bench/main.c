@@ -2,9 +2,9 @@
 #include <mpi.h>
 #include <unistd.h>
 
-#include "core/files.h"
-#include "core/util.h"
-#include "ops/map.h"
+#include "base/files.h"
+#include "base/util.h"
+#include "op/map.h"
 #include "tools/bench/machine.h"
 #include "tools/bench/report.h"
 #include "tools/bench/runs.h"

@@ -3,8 +3,8 @@
 #include <getopt.h>
 #include <inttypes.h>
 
-#include "core/settings.h"
-#include "core/util.h"
+#include "base/settings.h"
+#include "base/util.h"
 
 const char options_usage[] =
     "usage: mpirun -n RANKS redop-bench [options]\n"

@@ -5,8 +5,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "coll/plan.h"
-#include "core/error.h"
+#include "base/error.h"
+#include "plan/plan.h"
 
 enum { MAX_ARGUMENT_VALUES = 64, MAX_BATCHES = 99 };
 

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <stdarg.h>
 
-#include "core/util.h"
+#include "base/util.h"
 #include "tools/bench/machine.h"
 
 static FILE *table, *json;

@@ -2,7 +2,7 @@
 
 #include <mpi.h>
 
-#include "core/util.h"
+#include "base/util.h"
 #include "tools/bench/machine.h"
 
 static MPI_Datatype mpi_type(redop_type_t type) {

@@ -1,0 +1,139 @@
+// The two-shot pipeline with the switch doing the fold. Every rank stages its whole tile in its own
+// window; a shard's owner loads that slot reduced over all windows, finishes it, and stores the
+// result in all of them. Slots are padded, so a tail is a whole pack like any other.
+//
+// The text before this defines REDOP_SWITCH_OP, and REDOP_SWITCH_MEAN for a float mean.
+#pragma once
+
+#include <redop/multimem.cuh>
+
+#include "kernels/collective/pipeline.cuh"
+
+#if REDOP_SWITCH_STAND_IN
+#include "kernels/collective/multimem_stand_in.cuh"
+#else
+namespace redop {
+
+template <multimem::op Op>
+__device__ __forceinline__ in_pack switch_load(const switch_params_t &via, size_t offset) {
+    constexpr int lanes = multimem::is_legal<Op, in_element, LANES> ? LANES : 1;
+    pack<pack<in_element, lanes>, LANES / lanes> parts;
+    for (int i = 0; i < LANES / lanes; i++)
+        parts.lane[i] = multimem::ld_reduce<Op, lanes>(
+            reinterpret_cast<in_element *>(via.multicast + offset) + i * lanes);
+    return detail::bit_cast<in_pack>(parts);
+}
+
+__device__ __forceinline__ void switch_store(const switch_params_t &via, size_t offset,
+                                             const in_pack &x) {
+    multimem::st(reinterpret_cast<in_element *>(via.multicast + offset), x);
+}
+
+} // namespace redop
+#endif
+
+namespace redop {
+
+class switch_team : public team {
+public:
+    __device__ __forceinline__ switch_team(peer_call &call, const switch_params_t &via)
+        : team(call), via_(via) {}
+
+    __device__ __forceinline__ void barrier() {
+        multimem::fence_aliases();
+        team::barrier();
+        multimem::fence_aliases();
+    }
+
+    __device__ __forceinline__ void scatter(uint32_t step, const greeting *heard) const {
+#pragma unroll 1
+        for (int owner = 0; owner < RANKS; owner++) {
+            const peer_entry_t &shard = call_.peers.of[owner];
+            const uint32_t bytes = tile_count(shard, step) * IN_SIZE;
+#pragma unroll 4
+            for (uint32_t at = 16 * thread(); at < bytes; at += 16 * TEAM_THREADS)
+                store_aligned<reuse::normal>(
+                    via_.copies[p_.rank] + input_at(filling(), owner) + at,
+                    staged(load_any<in_pack>(shard.in + first(step) * IN_SIZE + at, bytes - at),
+                           heard));
+        }
+    }
+
+    __device__ __forceinline__ void fold_staged(uint32_t step, const greeting *heard) const {
+        const peer_entry_t &own = call_.peers.of[p_.rank];
+        const uint32_t bytes = tile_count(own, step) * IN_SIZE;
+#pragma unroll 2
+        for (uint32_t at = 16 * thread(); at < bytes; at += 16 * TEAM_THREADS) {
+            in_pack y = finished(
+                switch_load<multimem::REDOP_SWITCH_OP>(via_, input_at(filled(), p_.rank) + at),
+                heard);
+            if (own.out)
+                store_any(own.out + first(step) * IN_SIZE + at, y, bytes - at);
+            if (p_.result_takers)
+                switch_store(via_, result_at(filling(), p_.rank) + at, y);
+        }
+    }
+
+    __device__ __forceinline__ void gather(uint32_t step) const {
+        copy<reuse::normal, reuse::streaming>([&](int owner) {
+            const peer_entry_t &shard = call_.peers.of[owner];
+            return transfer{shard.out + first(step) * IN_SIZE,
+                            via_.copies[p_.rank] + result_at(filled(), owner),
+                            shard.out ? tile_count(shard, step) * IN_SIZE : 0};
+        });
+    }
+
+private:
+    using value = op_parts::in;
+    static_assert(sizeof(in_pack) == 16 && OUT_SIZE == IN_SIZE);
+
+    // The switch gives back the element's own type, so a mean's terms are first shrunk, by a power
+    // of two, until their sum must fit.
+    static constexpr int SHRINK = RANKS > 8 ? 16 : RANKS > 4 ? 8 : RANKS > 2 ? 4 : 2;
+
+    static constexpr value MEAN_DIVISOR = REDOP_SWITCH_MEAN ? value(RANKS) / SHRINK : 1;
+
+    const switch_params_t &via_;
+
+    __device__ __forceinline__ size_t input_at(uint32_t half, int owner) const {
+        return slot(p_.rank, half, owner) - call_.peers.of[p_.rank].window;
+    }
+    __device__ __forceinline__ size_t result_at(uint32_t half, int owner) const {
+        return input_at(half, owner) + p_.slot_bytes / 2;
+    }
+
+    __device__ __forceinline__ in_pack staged(const in_pack &x, const greeting *heard) const {
+        auto values = cast<value>(x);
+        for (value &v : values.lane)
+            v = REDOP_SWITCH_MEAN ? v / SHRINK
+                                  : value(op_parts::prepare(v, p_.rank, heard[p_.rank].args()));
+        return cast<in_element>(values);
+    }
+
+    __device__ __forceinline__ in_pack finished(const in_pack &x, const greeting *heard) const {
+        const auto state = op_parts::setup(
+            RANKS, op_parts::has_args && p_.args.given ? heard[p_.rank].args() : nullptr);
+        auto values = cast<value>(x);
+        for (value &v : values.lane)
+            v = detail::one_nan<value>(REDOP_SWITCH_MEAN ? v / MEAN_DIVISOR
+                                                         : op_parts::finish(v, RANKS, &state));
+        return cast<in_element>(values);
+    }
+};
+
+} // namespace redop
+
+extern "C" __global__ void __launch_bounds__(PEER_THREADS, 1)
+    redop_multimem(const __grid_constant__ peer_params_t p,
+                   const __grid_constant__ redop::peer_table peers,
+                   const __grid_constant__ redop::op_args by_value,
+                   const __grid_constant__ switch_params_t via) {
+    using namespace redop;
+    __shared__ greeting heard[RANKS];
+    peer_call call = begin_call(p, peers);
+    switch_team team(call, via);
+    call.greet(heard, by_value);
+    __syncthreads(); // staging reads our own arguments, which greet has put in `heard`
+    run_pipeline(team, call, heard);
+    call.end();
+}

@@ -1,0 +1,163 @@
+// The pipeline that the fenced kernels share: tiles, staging slots, and a barrier between steps.
+#pragma once
+
+#include "kernels/collective/peer_call.cuh"
+
+namespace redop {
+
+// Part of a block, in step with the same part of the same block on every other rank.
+class team {
+public:
+    __device__ __forceinline__ explicit team(peer_call &call)
+        : call_(call), p_(call.p), barriers_(call.control(p_.rank).barriers[index()]) {}
+
+    static __device__ __forceinline__ uint32_t index() { return threadIdx.x / TEAM_THREADS; }
+    static __device__ __forceinline__ uint32_t thread() { return threadIdx.x % TEAM_THREADS; }
+
+    // Orders all that the team did before it, on every rank, before all that it does after.
+    __device__ __forceinline__ void barrier() {
+        barriers_++;
+        ptx::sync(1 + index(), TEAM_THREADS);
+        if (int other = thread(); other < call_.ranks() && !call_.failed) {
+            if (other == p_.rank) {
+                call_.failed = call_.has_failed();
+                call_.control(other).barriers[index()] = barriers_;
+            } else {
+                ptx::store_release(&call_.control(other).arrived[index()][p_.rank], barriers_);
+                const uint32_t *flag = &call_.control(p_.rank).arrived[index()][other];
+                call_.await([&] {
+                    return static_cast<int32_t>(ptx::load_acquire(flag) - barriers_) < 0 ? other
+                                                                                         : -1;
+                });
+            }
+        }
+        call_.failed = ptx::sync_any(1 + index(), TEAM_THREADS, call_.failed);
+    }
+
+    // Fetches a step's input during the barrier before it. Only two ranks gain: more have enough
+    // loads in flight without, and need the room in L2.
+    __device__ __forceinline__ void prefetch(uint32_t step) const {
+        if (int owner = TEAM_THREADS - 1 - thread(); RANKS == 2 && owner < RANKS) {
+            const peer_entry_t &shard = call_.peers.of[owner];
+            step -= owner == p_.rank; // our own tile is read a step later, when it is folded
+            const char *from = shard.in + first(step) * IN_SIZE;
+            if (uint32_t bytes = vector_bytes({nullptr, from, tile_count(shard, step) * IN_SIZE}))
+                ptx::prefetch(from, bytes);
+        }
+    }
+
+protected:
+    struct transfer {
+        char *to;
+        const char *from;
+        uint32_t bytes;
+    };
+
+    peer_call &call_;
+    const peer_params_t &p_;
+    uint32_t barriers_;
+
+    // Between two barriers all ranks write one half of the slots and read the other. That holds
+    // across calls too, so a call needs no barrier at either end.
+    __device__ __forceinline__ uint32_t filling() const { return barriers_ % 2; }
+    __device__ __forceinline__ uint32_t filled() const { return 1 - barriers_ % 2; }
+
+    __device__ __forceinline__ char *slot(int rank, uint32_t half, int writer) const {
+        return call_.staging(rank) +
+               ((index() * 2 + half) * call_.ranks() + writer) * p_.slot_bytes;
+    }
+
+    // Which tile of a shard this team takes at a step, and that tile's first element.
+    static __device__ __forceinline__ uint64_t place(uint32_t step) {
+        return (uint64_t{step} * TEAMS + index()) * gridDim.x + blockIdx.x;
+    }
+    __device__ __forceinline__ uint64_t first(uint32_t step) const { return place(step) * p_.tile; }
+
+    __device__ __forceinline__ uint32_t tile_count(const peer_entry_t &shard, uint32_t step) const {
+        uint64_t at = first(step);
+        return at < shard.count ? static_cast<uint32_t>(min(shard.count - at, uint64_t{p_.tile}))
+                                : 0;
+    }
+
+    // One transfer with each other rank, all their loads in flight together.
+    template <reuse Reads, reuse Writes, class Describe>
+    __device__ __forceinline__ void copy(const Describe &describe) const {
+        if constexpr (RANKS) {
+            copy_with<Reads, Writes, RANKS - 1>(
+                [&](int k) { return describe(call_.neighbour(k + 1)); });
+        } else {
+#pragma unroll 1
+            for (int first = 1; first < call_.ranks(); first += 2)
+                copy_with<Reads, Writes, 2>([&](int k) {
+                    return first + k < call_.ranks() ? describe(call_.neighbour(first + k))
+                                                     : transfer{};
+                });
+        }
+    }
+
+    template <reuse Reads, reuse Writes, int others, class Describe>
+    __device__ __forceinline__ void copy_with(const Describe &describe) const {
+        constexpr int unroll = others > 4 ? 1 : 8 / others;
+        transfer t[others];
+        uint32_t longest = 0;
+        bool ragged = false;
+#pragma unroll
+        for (int k = 0; k < others; k++) {
+            t[k] = describe(k);
+            ragged |= vector_bytes(t[k]) != t[k].bytes;
+            t[k].bytes = vector_bytes(t[k]);
+            longest = max(longest, t[k].bytes);
+        }
+#pragma unroll 1
+        for (uint32_t start = 16 * thread(); start < longest; start += 16 * unroll * TEAM_THREADS) {
+            ptx::vector v[others * unroll];
+#pragma unroll
+            for (int i = 0; i < others * unroll; i++)
+                if (uint32_t at = start + i / others * 16 * TEAM_THREADS; at < t[i % others].bytes)
+                    v[i] = ptx::load<Reads>(t[i % others].from + at);
+#pragma unroll
+            for (int i = 0; i < others * unroll; i++)
+                if (uint32_t at = start + i / others * 16 * TEAM_THREADS; at < t[i % others].bytes)
+                    ptx::store<Writes>(t[i % others].to + at, v[i]);
+        }
+#pragma unroll 1
+        for (int k = 0; ragged && k < others; k++) {
+            transfer rest = describe(k);
+            uint32_t done = vector_bytes(rest);
+            copy_loose(rest.to + done, rest.from + done, rest.bytes - done, thread(), TEAM_THREADS);
+        }
+    }
+
+    static __device__ __forceinline__ uint32_t vector_bytes(const transfer &t) {
+        bool aligned = is_aligned_for<ptx::vector>(t.to) && is_aligned_for<ptx::vector>(t.from);
+        return aligned ? t.bytes / 16 * 16 : 0;
+    }
+};
+
+// A three-stage pipeline with one barrier a step. The greetings travel during the first stage.
+template <class Team>
+__device__ __forceinline__ void run_pipeline(Team &team, peer_call &call, greeting *heard) {
+    const peer_params_t &p = call.p;
+    const uint32_t last = p.steps + (p.result_takers != 0);
+#pragma unroll 1
+    for (uint32_t s = 0;; s++) {
+        if (s < p.steps && !call.failed)
+            team.scatter(s, heard);
+        if (s == 0 && !p.registered)
+            call.listen(heard);
+        if (s >= 1 && s <= p.steps)
+            team.fold_staged(s - 1, heard);
+        if (s >= 2 && p.result_takers)
+            team.gather(s - 2);
+        if (s == last)
+            break;
+        if (s + 1 == last)
+            call.let_next_start();
+        team.prefetch(s + 1);
+        team.barrier();
+        if (call.failed)
+            break;
+    }
+}
+
+} // namespace redop

@@ -1,0 +1,129 @@
+// Loads, stores and copies at any alignment, touching no byte outside the range.
+#pragma once
+
+#include "kernels/common/ptx.cuh"
+
+namespace redop {
+
+using ptx::reuse;
+
+template <class Pack>
+__device__ __forceinline__ bool is_aligned_for(const void *address) {
+    return reinterpret_cast<uintptr_t>(address) % alignof(Pack) == 0;
+}
+
+template <class Pack, reuse Reuse>
+__device__ __forceinline__ Pack load_aligned(const char *from) {
+    if constexpr (alignof(Pack) == 16) {
+        pack<ptx::vector, sizeof(Pack) / 16> vectors;
+#pragma unroll
+        for (int i = 0; i < sizeof(Pack) / 16; i++)
+            vectors.lane[i] = sizeof(Pack) == 16
+                                  ? ptx::load<Reuse>(from)
+                                  : reinterpret_cast<const ptx::vector *>(from)[i]; // L1 helps
+        return detail::bit_cast<Pack>(vectors);
+    } else {
+        return *reinterpret_cast<const Pack *>(from);
+    }
+}
+
+template <reuse Reuse, class Pack>
+__device__ __forceinline__ void store_aligned(char *to, const Pack &x) {
+    if constexpr (alignof(Pack) == 16) {
+        auto vectors = detail::bit_cast<pack<ptx::vector, sizeof(Pack) / 16>>(x);
+#pragma unroll
+        for (int i = 0; i < sizeof(Pack) / 16; i++)
+            ptx::store<Reuse>(to + 16 * i, vectors.lane[i]);
+    } else {
+        *reinterpret_cast<Pack *>(to) = x;
+    }
+}
+
+// Sixteen bytes, of which the first `bytes` are real and the rest zero. Not inlined: it is rare,
+// and there would be a copy for every source.
+static __device__ __noinline__ ptx::vector load_loose(const char *from, uint32_t bytes) {
+    ptx::vector v = {};
+    uint32_t shape = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(from)) | bytes;
+    if (shape % 4 == 0) {
+#pragma unroll
+        for (uint32_t i = 0; i < 4; i++)
+            if (4 * i < bytes)
+                v.lane[i] = reinterpret_cast<const uint32_t *>(from)[i];
+    } else if (shape % 2 == 0) {
+#pragma unroll
+        for (uint32_t i = 0; i < 8; i++)
+            if (2 * i < bytes)
+                v.lane[i / 2] |= uint32_t{reinterpret_cast<const uint16_t *>(from)[i]}
+                                 << i % 2 * 16;
+    } else {
+#pragma unroll
+        for (uint32_t i = 0; i < 16; i++)
+            if (i < bytes)
+                v.lane[i / 4] |= uint32_t{reinterpret_cast<const uint8_t *>(from)[i]} << i % 4 * 8;
+    }
+    return v;
+}
+
+static __device__ __noinline__ void store_loose(char *to, ptx::vector v, uint32_t bytes) {
+    uint32_t shape = static_cast<uint32_t>(reinterpret_cast<uintptr_t>(to)) | bytes;
+    if (shape % 4 == 0) {
+#pragma unroll
+        for (uint32_t i = 0; i < 4; i++)
+            if (4 * i < bytes)
+                reinterpret_cast<uint32_t *>(to)[i] = v.lane[i];
+    } else if (shape % 2 == 0) {
+#pragma unroll
+        for (uint32_t i = 0; i < 8; i++)
+            if (2 * i < bytes)
+                reinterpret_cast<uint16_t *>(to)[i] = v.lane[i / 2] >> i % 2 * 16;
+    } else {
+#pragma unroll
+        for (uint32_t i = 0; i < 16; i++)
+            if (i < bytes)
+                reinterpret_cast<uint8_t *>(to)[i] = v.lane[i / 4] >> i % 4 * 8;
+    }
+}
+
+// `available` is the bytes left in the buffer, which may be fewer than a pack.
+template <class Pack>
+__device__ __forceinline__ Pack load_any(const char *from, uint32_t available) {
+    if (available >= sizeof(Pack) && is_aligned_for<Pack>(from))
+        return load_aligned<Pack, reuse::normal>(from);
+    uint32_t bytes = min(available, uint32_t{sizeof(Pack)});
+    ptx::vector vectors[(sizeof(Pack) + 15) / 16] = {};
+    for (uint32_t at = 0; at < sizeof(Pack); at += 16)
+        if (at < bytes)
+            vectors[at / 16] = load_loose(from + at, min(bytes - at, 16U));
+    Pack x;
+    memcpy(&x, vectors, sizeof x);
+    return x;
+}
+
+template <class Pack>
+__device__ __forceinline__ void store_any(char *to, const Pack &x, uint32_t available) {
+    if (available >= sizeof(Pack) && is_aligned_for<Pack>(to))
+        return store_aligned<reuse::normal>(to, x);
+    uint32_t bytes = min(available, uint32_t{sizeof(Pack)});
+    ptx::vector vectors[(sizeof(Pack) + 15) / 16] = {};
+    memcpy(vectors, &x, sizeof x);
+    for (uint32_t at = 0; at < sizeof(Pack); at += 16)
+        if (at < bytes)
+            store_loose(to + at, vectors[at / 16], min(bytes - at, 16U));
+}
+
+// Threads [0, threads) copy bytes that are misaligned, or too few for a vector.
+static __device__ __noinline__ void copy_loose(char *to, const char *from, uint32_t bytes,
+                                               uint32_t thread, uint32_t threads) {
+    for (uint32_t at = 16 * thread; at < bytes; at += 16 * threads)
+        store_any(to + at, load_any<ptx::vector>(from + at, bytes - at), bytes - at);
+}
+
+// Sets every bit of a failed call's output: a NaN in every float format.
+static __device__ __noinline__ void poison(char *output, uint64_t bytes, uint64_t thread,
+                                           uint64_t threads) {
+    ptx::vector ones = {{~0U, ~0U, ~0U, ~0U}};
+    for (uint64_t at = 16 * thread; at < bytes; at += 16 * threads)
+        store_any(output + at, ones, bytes - at < 16 ? static_cast<uint32_t>(bytes - at) : 16);
+}
+
+} // namespace redop

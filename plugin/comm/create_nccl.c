@@ -1,0 +1,266 @@
+/* Making a communicator: learn who the ranks are, and choose a route from what all of them know. */
+#include <unistd.h>
+
+#include "base/embedded.h"
+#include "base/hash.h"
+#include "base/log.h"
+#include "base/trace.h"
+#include "base/util.h"
+#include "comm/group.h"
+#include "comm/kernel_set.h"
+#include "handle/create.h"
+#include "nccl/settings.h"
+#include "op/map.h"
+#include "plan/tuning.h"
+#include "team/machine.h"
+#include "transport/gpu/agree.h"
+#include "transport/peer/multimem.h"
+
+_Static_assert(sizeof(member_t) <= VERDICT_PAYLOAD_BYTES, "a member fits one agreement");
+
+typedef struct {
+    redop_comm_t *result;
+    nccl_comm_t nccl;
+    redop_comm_options_t options;
+} request_t;
+
+/* Process ids repeat across containers, and a forked child inherits the token. */
+static uint64_t process_identity(void) {
+    static atomic_uint_fast64_t token;
+    uint_fast64_t none = 0;
+    atomic_compare_exchange_strong(&token, &none, random_token());
+    return atomic_load(&token) + (uint64_t)getpid();
+}
+
+/* All that it takes to talk to the other ranks. A failure here is this rank's alone. */
+static redop_status_t open_channel(gpu_comm_t *comm) {
+    int ordinal;
+    TRY(nccl_status(nccl_settle(comm->nccl, NCCL_IN_PROGRESS, comm_deadline(&comm->base)),
+                    "the NCCL communicator"));
+    TRY(NCCL(CommCount, comm->nccl, &comm->base.ranks));
+    TRY(NCCL(CommUserRank, comm->nccl, &comm->base.rank));
+    TRY(NCCL(CommCuDevice, comm->nccl, &ordinal));
+    TRY(device_open(&comm->device, ordinal));
+    TRY(CU(CtxSetCurrent, comm->device.context));
+    relaxed_capture_enter(); /* for good: the thread is ours */
+    TRY(CU(StreamCreate, &comm->stream, GPU_STREAM_NON_BLOCKING));
+    size_t bytes = ((size_t)comm->base.ranks + 1) * sizeof(verdict_t);
+    TRY(CU(MemHostAlloc, &comm->status, bytes, GPU_HOST_PORTABLE | GPU_HOST_MAPPED));
+    memset(comm->status, 0, bytes);
+    comm->verdicts = (verdict_t *)comm->status + 1;
+    comm->base.context = comm->device.context;
+    return order_create(&comm->order, &comm->device,
+                        (order_rules_t){comm->rules.mixes_graphs, comm->rules.orders_launches});
+}
+
+static bool may_be_peer(const gpu_comm_t *comm, const settings_t *settings) {
+    return comm->base.ranks > 1 && comm->base.ranks <= MAX_PEERS && settings->path != PATH_NCCL;
+}
+
+static redop_status_t introduce(gpu_comm_t *comm, member_t *self, const settings_t *settings,
+                                const redop_comm_options_t *options) {
+    self->comm_token = random_token();
+    self->process = process_identity();
+    self->node = node_identity(settings);
+    self->build = hash_to_64(hash_text(hash_text(HASH_START, embedded_digest), redop_version()));
+    if (settings->map && settings->policy != POLICY_OFF)
+        self->map_files = map_files_digest(settings->map);
+    self->blocks = settings->max_ctas     ? settings->max_ctas
+                   : comm->rules.max_ctas ? (size_t)comm->rules.max_ctas
+                                          : DEFAULT_BLOCKS;
+    self->multiprocessors = (uint64_t)comm->device.multiprocessors;
+    self->context = comm->device.context;
+    self->has_fixed_id = nccl_setting_text("NCCL_COMM_ID") != NULL;
+    settings_shared(settings, self->settings);
+    uint64_t name = random_token() | 1;
+    if (may_be_peer(comm, settings) && sockets_open(&comm->sockets, name) == REDOP_OK)
+        self->socket_name = name;
+    TRY(CU(DeviceGetUuid, self->gpu, comm->device.ordinal));
+    TRY(op_resolve(&comm->sum, SELF_CHECK_OP, SELF_CHECK_TYPE, 0, true));
+    /* The first compile: a rank without NVRTC stops everyone here. */
+    return load_first_kernels(comm, options, may_be_peer(comm, settings));
+}
+
+static redop_status_t compare_members(const member_t *members, int ranks) {
+    for (int r = 1; r < ranks; r++) {
+        if (members[r].build != members[0].build)
+            return FAIL(REDOP_MISMATCH, "rank 0 and rank %d run different builds of redop", r);
+        TRY(settings_compare(members[0].settings, members[r].settings, r));
+        if (members[r].map_files != members[0].map_files)
+            return FAIL(REDOP_MISMATCH,
+                        "an op file in REDOP_MAP differs between rank 0 and rank %d, or one of "
+                        "them cannot read it",
+                        r);
+    }
+    return REDOP_OK;
+}
+
+static int ranks_on_gpu_of(const member_t *members, int ranks, int rank) {
+    int count = 0;
+    for (int r = 0; r < ranks; r++)
+        count += memcmp(members[r].gpu, members[rank].gpu, sizeof members->gpu) == 0;
+    return count;
+}
+
+/* From here on the ranks agree over their sockets, unless they take the nccl route after all. */
+static redop_status_t check_topology(gpu_comm_t *comm, const member_t *members) {
+    comm->sockets.rank = comm->base.rank;
+    comm->sockets.ranks = comm->base.ranks;
+    comm->sockets.secret = comm->base.token;
+    for (int r = 0; r < comm->base.ranks; r++)
+        if (!(comm->sockets.names[r] = members[r].socket_name))
+            return FAIL(REDOP_UNSUPPORTED, "rank %d cannot open a Unix socket", r);
+    char bus_id[32];
+    topology_t own = {0}, all[MAX_PEERS];
+    redop_status_t status = CU(DeviceGetPCIBusId, bus_id, sizeof bus_id, comm->device.ordinal);
+    if (status == REDOP_OK)
+        machine_probe(&own, bus_id, "");
+    TRY(agree(comm, status, &own, all, sizeof own));
+    return topology_allows_peer_memory(all, comm->base.ranks);
+}
+
+static redop_status_t try_peer(gpu_comm_t *comm, const member_t *members,
+                               const settings_t *settings) {
+    int ranks = comm->base.ranks, sharing = 1;
+    if (settings->path == PATH_NCCL)
+        return FAIL(REDOP_UNSUPPORTED, "REDOP_PATH is nccl");
+    if (ranks > MAX_PEERS)
+        return FAIL(REDOP_UNSUPPORTED, "the peer path takes at most %d ranks", MAX_PEERS);
+    for (int r = 0; r < ranks; r++) {
+        if (members[r].node != members[0].node)
+            return FAIL(REDOP_UNSUPPORTED, "rank 0 and rank %d are on different nodes", r);
+        /* Blocks wait for each other, so all on a GPU must be resident at once. */
+        int here = ranks_on_gpu_of(members, ranks, r);
+        sharing = here > sharing ? here : sharing;
+        comm->blocks =
+            min_size(comm->blocks, max_size(members[r].multiprocessors / (size_t)here, 1));
+    }
+    TRY(check_topology(comm, members));
+    TRY(peer_connect(comm, members, sharing, settings));
+    return settings->multimem ? multimem_connect(comm, settings) : REDOP_OK;
+}
+
+static redop_status_t choose_route(gpu_comm_t *comm, const member_t *members,
+                                   const settings_t *settings,
+                                   const redop_comm_options_t *options) {
+    bool speaks = comm->base.rank == 0;
+    if (comm->base.ranks == 1)
+        return REDOP_OK;
+    redop_status_t status = try_peer(comm, members, settings);
+    if (status == REDOP_OK && speaks)
+        log_line("%d ranks take the peer path, with up to %zu blocks and %zu KiB each",
+                 comm->base.ranks, comm->peer.layout.blocks, comm->peer.layout.total_bytes >> 10);
+    if (status != REDOP_UNSUPPORTED)
+        return status;
+    sockets_close(&comm->sockets);
+    if (settings->path == PATH_PEER || (options->flags & REDOP_COMM_PEER_ONLY))
+        return FAIL(status, "the peer path was asked for, but %s", redop_last_error());
+    if (speaks && settings->multimem)
+        say("not using multimem: %s", redop_last_error());
+    if (speaks)
+        log_line("%d ranks take the nccl path, because %s", comm->base.ranks, redop_last_error());
+    return message_connect(comm, members, settings, options);
+}
+
+static redop_status_t connect_members(gpu_comm_t *comm, const member_t *members,
+                                      const settings_t *settings,
+                                      const redop_comm_options_t *options) {
+    TRY(compare_members(members, comm->base.ranks));
+    int in_process = 0;
+    comm->blocks = SIZE_MAX;
+    for (int r = 0; r < comm->base.ranks; r++) {
+        in_process += members[r].process == members[comm->base.rank].process;
+        comm->blocks = min_size(comm->blocks, members[r].blocks);
+    }
+    comm->base.token = members[0].comm_token;
+    comm->siblings = siblings_join(comm->base.token, in_process);
+    await_turn(comm);
+    TRY(choose_route(comm, members, settings, options));
+    comm->base.tells_refusals = comm->base.ranks > 1;
+    comm->base.checks_pointers = comm->rules.checks_pointers;
+    return REDOP_OK;
+}
+
+static redop_status_t set_up(gpu_comm_t *comm, const redop_comm_options_t *options) {
+    settings_t settings = {0};
+    saved_error_t local = {0};
+    error_save(&local, settings_read(&settings)); /* told to the others below */
+    if (options->failure != REDOP_OK)
+        error_save(&local, FAIL(options->failure, "%s", options->reason ? options->reason : ""));
+    comm_init(&comm->base, &local_transport, &settings, options->flags);
+    nccl_keep_config(&comm->config, options->nccl_config);
+    comm->rules = nccl_rules(options->nccl_config);
+    member_t self = {0}, *members = NULL;
+    redop_status_t status = open_channel(comm);
+    if (status == REDOP_OK) {
+        members = calloc((size_t)comm->base.ranks, sizeof *members);
+        if (local.status == REDOP_OK)
+            error_save(&local,
+                       members ? introduce(comm, &self, &settings, options) : FAIL_NO_MEMORY());
+        status = agree(comm, error_repeat(&local), &self, members, sizeof self);
+    }
+    if (status == REDOP_OK && members)
+        status = connect_members(comm, members, &settings, options);
+    free(members);
+    free(local.text);
+    return status;
+}
+
+static redop_status_t create(void *data) {
+    TRACE("redop_comm_create_nccl");
+    const request_t *request = data;
+    gpu_comm_t *comm = calloc(1, sizeof *comm);
+    if (!comm)
+        return FAIL_NO_MEMORY();
+    comm->nccl = request->nccl;
+    comm->cancelled = request->options.cancelled;
+    saved_error_t error = {0};
+    if (error_save(&error, set_up(comm, &request->options)) == REDOP_OK)
+        *request->result = &comm->base;
+    else
+        gpu_destroy(&comm->base);
+    return error_take(&error);
+}
+
+static redop_status_t check_request(redop_comm_t *comm, nccl_comm_t nccl_comm,
+                                    const redop_comm_options_t *options) {
+    if (!comm || !nccl_comm || !options)
+        return FAIL(REDOP_INVALID, "redop_comm_create_nccl: %s is NULL",
+                    !comm     ? "comm"
+                    : options ? "the ncclComm_t"
+                              : "options");
+    *comm = NULL;
+    for (size_t i = 0; i < options->op_count; i++)
+        TRY(op_check(options->ops[i], "redop_comm_create_nccl"));
+    TRY(driver_start());
+    return nccl_bind();
+}
+
+redop_status_t redop_comm_create_nccl_from(redop_comm_t *comm, nccl_comm_t nccl_comm,
+                                           const redop_comm_options_t *options) {
+    TRY(group_refuse(check_request(comm, nccl_comm, options)));
+    request_t *request = malloc(sizeof *request);
+    if (request)
+        *request = (request_t){comm, nccl_comm, *options};
+    return group_submit_job(nccl_comm, create, request);
+}
+
+redop_status_t redop_comm_create_nccl_until(redop_comm_t *comm, nccl_comm_t nccl_comm,
+                                            unsigned flags, const int *cancelled) {
+    return redop_comm_create_nccl_from(
+        comm, nccl_comm, &(redop_comm_options_t){.flags = flags, .cancelled = cancelled});
+}
+
+redop_status_t redop_comm_create_nccl_with(redop_comm_t *comm, nccl_comm_t nccl_comm,
+                                           unsigned flags) {
+    return redop_comm_create_nccl_until(comm, nccl_comm, flags, NULL);
+}
+
+redop_status_t redop_comm_create_nccl(redop_comm_t *comm, nccl_comm_t nccl_comm) {
+    return redop_comm_create_nccl_with(comm, nccl_comm, 0);
+}
+
+int redop_comm_is_fused(redop_comm_t comm) {
+    return comm_check(comm, "redop_comm_is_fused") == REDOP_OK &&
+           (comm->transport == &peer_transport || comm->transport == &local_transport);
+}

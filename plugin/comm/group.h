@@ -1,0 +1,31 @@
+/* Running calls, at once or at the end of this thread's group. */
+#ifndef REDOP_COMM_GROUP_H
+#define REDOP_COMM_GROUP_H
+
+#include "transport/comm.h"
+
+/* The transport's admit. If that fails for a reason other than the caller's arguments, the other
+ * ranks are about to wait for this one, so it fails a communicator that cannot tell them. */
+redop_status_t call_admit(call_t *call);
+
+/* Runs one admitted call to its end. */
+redop_status_t call_run(call_t *call);
+
+/* Takes over call->shape.offsets. */
+redop_status_t group_submit(call_t *call);
+
+/* Returns `status`, which makes an open group fail. */
+redop_status_t group_refuse(redop_status_t status);
+
+/* The same, for a call that the other ranks may be making: it takes that call's turn to tell them.
+ */
+redop_status_t group_submit_refusal(redop_comm_t comm, redop_stream_t stream,
+                                    redop_status_t status);
+
+/* Set-up that blocks until the other ranks join in. Each `key` gets a thread of its own, clear of
+ * the caller's NCCL group and stream capture. Takes over `data`, which is from malloc or NULL. */
+redop_status_t group_submit_job(const void *key, redop_status_t (*run)(void *data), void *data);
+
+bool group_holds(redop_comm_t comm);
+
+#endif

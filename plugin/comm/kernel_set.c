@@ -1,0 +1,106 @@
+#include "comm/kernel_set.h"
+
+#include "base/util.h"
+#include "cuda/fold.h"
+#include "cuda/preload.h"
+#include "cuda/wanted.h"
+#include "handle/create.h"
+#include "transport/nccl/bracket.h"
+
+typedef struct {
+    const gpu_comm_t *comm;
+    kernel_key_t *keys;
+    size_t count;
+    variant_t *variant; /* whose kernels are being added */
+    bool if_wanted;
+} kernel_set_t;
+
+/* A kernel that there is no room for is loaded later, or stood in for. */
+static void add(kernel_set_t *set, kernel_key_t key) {
+    for (const kernel_key_t *at = set->keys; at < set->keys + set->count; at++)
+        if (at->variant == key.variant && at->kind == key.kind && at->ranks == key.ranks)
+            return;
+    if (set->if_wanted && !kernel_is_wanted(&key))
+        return;
+    kernel_key_t *grown = array_grow(set->keys, set->count, sizeof key);
+    if (grown)
+        (set->keys = grown)[set->count++] = key;
+}
+
+static void add_peer_kernels(kernel_set_t *set) {
+    if (variant_fits_lines(set->variant))
+        add(set, (kernel_key_t){set->variant, KERNEL_FLAGGED, set->comm->base.ranks});
+    add(set, (kernel_key_t){set->variant, KERNEL_FENCED, set->comm->base.ranks});
+}
+
+static redop_status_t add_fold(void *data, subtree_t subtree) {
+    kernel_set_t *set = data;
+    add(set, gpu_fold_key(set->variant, subtree));
+    return REDOP_OK;
+}
+
+static void add_local_kernels(kernel_set_t *set) { add_fold(set, whole_tree(1)); }
+
+static void add_message_kernels(kernel_set_t *set) {
+    exchange_each_fold(&set->comm->messages.network, add_fold, set);
+}
+
+static bool has_family(const redop_comm_options_t *options, general_family_t family) {
+    return family == GENERAL_NCCL || !(options->flags & REDOP_COMM_NCCL_OPS);
+}
+
+static void add_each_op(kernel_set_t *set, const redop_comm_options_t *options,
+                        void (*add_kernels)(kernel_set_t *)) {
+    for (size_t i = 0; i < options->op_count; i++) {
+        set->variant = options->ops[i]->variant;
+        add_kernels(set);
+    }
+    const general_op_t *general;
+    for (size_t i = 0; !set->comm->makes_do && (general = general_op_at(i)); i++) {
+        op_t op;
+        if (!has_family(options, general->family) ||
+            op_resolve(&op, general->definition->name, general->type->id, 0, true) != REDOP_OK)
+            continue;
+        set->variant = op.variant;
+        set->if_wanted = !general->common;
+        add_kernels(set);
+    }
+}
+
+static void load(kernel_set_t *set) {
+    kernels_preload(set->keys, set->count, &set->comm->device);
+    free(set->keys);
+}
+
+/* A program asks for eager loading when its own kernels wait for later work, as a load would wait
+ * for those. NCCL loads only for a device's first communicator. */
+static bool must_make_do(const device_t *device) {
+    int mode = 0;
+    const kernel_key_t general = kernel_general(KERNEL_FENCED, GENERAL_NCCL);
+    cu.ModuleGetLoadingMode(&mode);
+    return mode == GPU_EAGER_LOADING && kernel_is_loaded(&general, device);
+}
+
+/* The general kernels come with a device's first communicator, whatever its route: a later one may
+ * be made while calls are running, when nothing can be loaded. */
+redop_status_t load_first_kernels(gpu_comm_t *comm, const redop_comm_options_t *options,
+                                  bool may_be_peer) {
+    const kernel_kind_t *const kinds[] = {KERNEL_FENCED, KERNEL_FLAGGED, KERNEL_FOLD};
+    kernel_set_t set = {.comm = comm};
+    comm->makes_do = must_make_do(&comm->device);
+    for (general_family_t family = GENERAL_NCCL; family <= GENERAL_OTHERS; family++)
+        for (size_t i = 0; has_family(options, family) && i < COUNT_OF(kinds); i++)
+            add(&set, kernel_general(kinds[i], family));
+    for (size_t i = 0; i < COUNT_OF(KERNEL_BRACKET); i++)
+        add(&set, (kernel_key_t){NULL, &KERNEL_BRACKET[i], 0});
+    if (comm->base.ranks == 1 || may_be_peer)
+        add_each_op(&set, options, comm->base.ranks == 1 ? add_local_kernels : add_peer_kernels);
+    load(&set);
+    return bracket_load(comm);
+}
+
+void load_message_kernels(gpu_comm_t *comm, const redop_comm_options_t *options) {
+    kernel_set_t set = {.comm = comm};
+    add_each_op(&set, options, add_message_kernels);
+    load(&set);
+}

@@ -1,0 +1,130 @@
+#include "dropin/mpi/job.h"
+
+#include <stdatomic.h>
+
+#include "base/settings.h"
+#include "dropin/mpi/channel.h"
+#include "dropin/mpi/comms.h"
+#include "dropin/mpi/datatypes.h"
+#include "dropin/mpi/requests.h"
+#include "mpi/faults.h"
+
+static _Thread_local bool changing;
+static atomic_bool tolerates_faults;
+static atomic_int sessions;
+
+bool job_is_changing(void) { return changing; }
+bool job_tolerates_faults(void) { return tolerates_faults; }
+
+bool world_is_running(void) {
+    int started = 0, finished = 0;
+    PMPI_Initialized(&started);
+    PMPI_Finalized(&finished);
+    return started && !finished;
+}
+
+redop_status_t require_mpi_running(const char *function) {
+    return sessions > 0 || world_is_running()
+               ? REDOP_OK
+               : FAIL(REDOP_INVALID, "%s: MPI is not running; call MPI_Init first", function);
+}
+
+/* MPI_Finalize deletes MPI_COMM_SELF's attributes first, while MPI still works, and the oldest of
+ * them last. So the program's own callbacks there may still reduce. */
+static int end_world(MPI_Comm comm, int keyval, void *value, void *extra) {
+    (void)comm, (void)keyval, (void)value, (void)extra;
+    changing = true;
+    if (sessions > 0) /* a session's requests outlive the channel that their steps use */
+        requests_finish_steps();
+    comms_disconnect_all();
+    channel_close_world();
+    if (sessions == 0)
+        datatypes_end(true); /* MPICH warns of any that are left */
+    return MPI_SUCCESS;
+}
+
+static redop_status_t start_world(void) {
+    int key, ranks;
+    tolerates_faults = faults_are_tolerated();
+    TRY(settings_agree(MPI_COMM_WORLD));
+    TRY(channel_open_world());
+    TRY(mpi_status(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, end_world, &key, NULL),
+                   "MPI_Comm_create_keyval"));
+    TRY(mpi_status(PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL), "MPI_Comm_set_attr"));
+    PMPI_Comm_free_keyval(&key);
+
+    settings_t settings;
+    redop_comm_t world;
+    TRY(settings_read(&settings));
+    PMPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    return ranks > 1 && settings.policy != POLICY_OFF ? comm_find(&world, MPI_COMM_WORLD)
+                                                      : REDOP_OK;
+}
+
+static int after_init(int result, const char *function) {
+    reduction_t call = {.function = function, .comm = MPI_COMM_WORLD};
+    changing = false;
+    return result == MPI_SUCCESS ? conclude(&call, start_world()) : result;
+}
+
+int own_Init(int *argc, char ***argv) {
+    changing = true;
+    return after_init(real.Init(argc, argv), "MPI_Init");
+}
+
+int own_Init_thread(int *argc, char ***argv, int required, int *provided) {
+    changing = true;
+    return after_init(real.Init_thread(argc, argv, required, provided), "MPI_Init_thread");
+}
+
+/* A later session starts MPI afresh, and no handle from before means anything to it. */
+static void forget_handles_if_ended(void) {
+    if (sessions > 0 || world_is_running())
+        return;
+    comms_forget();
+    datatypes_end(false);
+}
+
+int own_Finalize(void) {
+    int result = real.Finalize();
+    changing = false;
+    forget_handles_if_ended();
+    return result;
+}
+
+#ifdef MPI_SESSION_NULL
+
+int own_Session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *session) {
+    changing = true;
+    int result = real.Session_init(info, handler, session);
+    changing = false;
+    sessions += result == MPI_SUCCESS;
+    return result;
+}
+
+int own_Session_finalize(MPI_Session *session) {
+    if (sessions == 1 && !world_is_running()) {
+        comms_disconnect_all();
+        datatypes_end(true);
+    }
+    if (sessions == 1)
+        channels_close_sessions();
+    int result = real.Session_finalize(session);
+    sessions -= result == MPI_SUCCESS;
+    forget_handles_if_ended();
+    return result;
+}
+
+/* Every communicator of a session stems from one of these, so this is where its ranks first meet.
+ */
+int own_Comm_create_from_group(MPI_Group group, const char *tag, MPI_Info info,
+                               MPI_Errhandler handler, MPI_Comm *comm) {
+    int result = real.Comm_create_from_group(group, tag, info, handler, comm);
+    if (result != MPI_SUCCESS || changing || *comm == MPI_COMM_NULL)
+        return result;
+    reduction_t call = {.function = "MPI_Comm_create_from_group", .comm = *comm};
+    redop_status_t status = settings_agree(*comm);
+    return conclude(&call, status == REDOP_OK ? channel_cover(*comm) : status);
+}
+
+#endif

@@ -1,0 +1,63 @@
+/* Filling the cache ahead of time. */
+#include "base/util.h"
+#include "cpu/form.h"
+#include "cuda/fold.h"
+#include "handle/create.h"
+
+static redop_status_t compile(const variant_t *variant, const kernel_kind_t *kind, int ranks,
+                              int sm) {
+    blob_t image;
+    TRY(kernel_image(&image, variant, kind, ranks, sm));
+    free(image.bytes);
+    return REDOP_OK;
+}
+
+static redop_status_t compile_peer_kernels(const variant_t *variant, int ranks, int sm) {
+    if (variant_fits_lines(variant))
+        TRY(compile(variant, KERNEL_FLAGGED, ranks, sm));
+    return compile(variant, KERNEL_FENCED, ranks, sm);
+}
+
+/* Which of these a rank needs depends on where the ranks are placed. */
+static redop_status_t compile_subtree_folds(const variant_t *variant, int ranks, int sm) {
+    for (int sources = 1; sources <= MAX_SUBTREES && sources <= ranks; sources++)
+        for (int ends = 1; ends <= 3; ends++)
+            TRY(compile(
+                variant,
+                gpu_fold_kind((subtree_t){.reads_partials = ends & 1, .writes_partials = ends & 2}),
+                sources, sm));
+    return REDOP_OK;
+}
+
+static redop_status_t compile_for_cpu(const char *name, redop_type_t type, unsigned flags) {
+    op_t op;
+    blob_t image = {0};
+    TRY(op_resolve(&op, name, type, flags, false));
+    if (!(op.named->traits & OP_BUILT_IN))
+        TRY(host_form_image(&image, op.named, op.type));
+    free(image.bytes);
+    return REDOP_OK;
+}
+
+redop_status_t redop_precompile(const char *name, redop_type_t type, unsigned flags, int sm,
+                                int ranks) {
+    if (sm == 0)
+        return compile_for_cpu(name, type, flags);
+    if (sm < OLDEST_SM || sm > 999 || ranks < 1)
+        return FAIL(REDOP_INVALID, "cannot compile for sm_%d and %d ranks; the least are %d and 1",
+                    sm, ranks, OLDEST_SM);
+    op_t op;
+    TRY(op_resolve(&op, name, type, flags, true));
+    if (!(op.named->traits & OP_BUILT_IN))
+        TRY(kernel_describe(&(variant_t){.definition = op.variant->definition, .type = op.type}));
+    TRY(compile(NULL, KERNEL_PUT, 0, sm));
+    TRY(compile(NULL, KERNEL_BRACKET, 0, sm));
+    TRY(compile(op.variant, KERNEL_FOLD, gpu_fold_ranks(op.variant, ranks), sm));
+    if (flags & REDOP_FOR_NODES)
+        TRY(compile_subtree_folds(op.variant, ranks, sm));
+    if (ranks == 1 || ranks > MAX_PEERS)
+        return REDOP_OK;
+    TRY(compile_peer_kernels(op.variant, ranks, sm));
+    TRY(op_resolve(&op, SELF_CHECK_OP, SELF_CHECK_TYPE, 0, true));
+    return compile_peer_kernels(op.variant, ranks, sm);
+}

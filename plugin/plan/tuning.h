@@ -1,0 +1,43 @@
+/* Thresholds that were set by measurement. None of them changes a result. */
+#ifndef REDOP_PLAN_TUNING_H
+#define REDOP_PLAN_TUNING_H
+
+#include <stddef.h>
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+
+/* What NCCL takes on an NVLink machine at the least. */
+#define DEFAULT_BLOCKS ((size_t)16)
+
+/* The staging slots of all ranks on a GPU: small enough to stay in L2. An all-reduce streams more
+ * output past them, and fills every slot. */
+#define STAGING_BYTES_PER_RANK (16 * MIB)
+#define STAGING_BYTES_PER_GPU (32 * MIB)
+#define ALLREDUCE_STAGING_BYTES_PER_GPU (16 * MIB)
+
+/* The packs that a block sends with flags: as few as the blocks allow down to the first figure, in
+ * one shot up to the second, and at all up to the third, since fences cost more with more ranks. */
+#define FLAGGED_PACKS_PER_BLOCK ((size_t)256)
+#define ONE_SHOT_MOST_PACKS ((size_t)448)
+#define FLAGGED_MOST_PACKS_PER_RANK ((size_t)512)
+#define MIN_TILE_PACKS ((size_t)64)
+
+/* The nccl path: bytes received in a round. */
+#define NCCL_ROUND_BYTES (64 * MIB)
+
+/* The nodes path overlaps its levels across rounds: at least this many, of at least this size. */
+#define NODES_ROUNDS ((size_t)8)
+#define NODES_ROUND_BYTES (4 * MIB)
+
+/* Shared memory: what a rank reads from the others in one shot, and stages in a step of two. */
+#define SHARED_ONE_SHOT_BYTES (8 * KIB)
+#define SHARED_STEP_BYTES (128 * KIB)
+#define SHARED_STRETCH_BYTES (4 * KIB) /* folded and handed back while it is still in L1 */
+
+/* MPI messages: the same two. */
+#define MESSAGE_ONE_SHOT_BYTES (16 * KIB)
+#define MESSAGE_ROUND_BYTES (4 * MIB)
+#define MESSAGE_BYTES_PER_RANK (32 * KIB) /* of scratch, once that comes to more */
+
+#endif

@@ -1,0 +1,124 @@
+#include "transport/lockstep.h"
+
+#include "base/util.h"
+
+redop_status_t lockstep_step(call_t *const *calls, bool *done, size_t count) {
+    saved_error_t first = {0};
+    for (size_t i = 0; i < count; i++) {
+        const transport_t *transport = calls[i]->comm->transport;
+        done[i] = transport->post && error_save(&first, transport->post(calls[i])) != REDOP_OK;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const transport_t *transport = calls[i]->comm->transport;
+        done[i] |= transport->flush && error_save(&first, transport->flush(calls[i])) != REDOP_OK;
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (!done[i] && error_save(&first, calls[i]->comm->transport->advance(calls[i], &done[i])))
+            done[i] = true;
+        calls[i]->step++;
+    }
+    return first.status ? error_take(&first) : REDOP_OK;
+}
+
+enum { BY_COMM, BY_STREAM, ORDERS };
+#define NO_CALL SIZE_MAX
+
+typedef struct {
+    size_t next[ORDERS];
+    int waits_for;
+} links_t;
+
+/* A default stream's handle names a different stream in each context. Blocking calls share one. */
+static const void *order_key(const call_t *call, int order) {
+    const uintptr_t last_default_stream = 2;
+    if (order == BY_COMM)
+        return call->comm;
+    if (call->comm->blocks_the_caller)
+        return NULL;
+    return (uintptr_t)call->stream <= last_default_stream ? call->comm->context : call->stream;
+}
+
+/* `latest` has room for every call, and holds the latest call of each key so far. */
+static void link_calls(const call_t *calls, size_t count, int order, links_t *links,
+                       size_t *latest) {
+    size_t keys = 0;
+    for (size_t i = 0; i < count; i++) {
+        links[i].next[order] = NO_CALL;
+        if (call_is_idle(&calls[i]))
+            continue;
+        size_t k = 0;
+        while (k < keys && order_key(&calls[latest[k]], order) != order_key(&calls[i], order))
+            k++;
+        if (k < keys) {
+            links[latest[k]].next[order] = i;
+            links[i].waits_for++;
+        }
+        keys = max_size(keys, k + 1);
+        latest[k] = i;
+    }
+}
+
+static redop_status_t run_linked(call_t *calls, size_t count, links_t *links, call_t **ready,
+                                 bool *done) {
+    saved_error_t first = {0};
+    size_t running = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!call_is_idle(&calls[i]) && links[i].waits_for == 0)
+            ready[running++] = &calls[i];
+    while (running) {
+        error_save(&first, lockstep_step(ready, done, running));
+        size_t stepped = running, kept = 0;
+        for (size_t i = 0; i < stepped; i++) {
+            const size_t *next = links[ready[i] - calls].next;
+            for (int order = 0; done[i] && order < ORDERS; order++)
+                if (next[order] != NO_CALL && --links[next[order]].waits_for == 0)
+                    ready[running++] = &calls[next[order]];
+        }
+        for (size_t i = 0; i < running; i++)
+            if (i >= stepped || !done[i])
+                ready[kept++] = ready[i];
+        running = kept;
+    }
+    return error_take(&first);
+}
+
+/* Stable, and quick when there are few communicators. */
+static bool sort_by_token(call_t *calls, size_t count) {
+    bool sorted = true;
+    for (size_t i = 1; i < count; i++)
+        sorted &= calls[i - 1].comm->token <= calls[i].comm->token;
+    call_t *listed = sorted ? NULL : malloc(count * sizeof *calls);
+    if (!listed)
+        return sorted;
+    memcpy(listed, calls, count * sizeof *calls);
+    for (size_t placed = 0; placed < count;) {
+        uint64_t next = UINT64_MAX;
+        for (size_t i = 0; i < count; i++)
+            if (placed == 0 || listed[i].comm->token > calls[placed - 1].comm->token)
+                next = min_size(next, listed[i].comm->token);
+        for (size_t i = 0; i < count; i++)
+            if (listed[i].comm->token == next)
+                calls[placed++] = listed[i];
+    }
+    free(listed);
+    return true;
+}
+
+redop_status_t lockstep_run(call_t *calls, size_t count) {
+    if (count == 0)
+        return REDOP_OK;
+    links_t *links = calloc(count, sizeof *links);
+    size_t *latest = calloc(count, sizeof *latest);
+    call_t **ready = calloc(count, sizeof(call_t *));
+    bool *done = calloc(count, sizeof *done);
+    bool allocated = links && latest && ready && done && sort_by_token(calls, count);
+    for (int order = 0; allocated && order < ORDERS; order++)
+        link_calls(calls, count, order, links, latest);
+    redop_status_t status =
+        allocated ? run_linked(calls, count, links, ready, done) : FAIL_NO_MEMORY();
+    free(links);
+    free(latest);
+    free((void *)ready);
+    free(done);
+    return status;
+}
