@@ -1,22 +1,16 @@
-/* What the host and the kernels must agree on: parameters, and the layout of a peer window. */
+/* What the host and the kernels must agree on: parameters, and the layout of the scratch. */
 #ifndef REDOP_KERNELS_ABI_H
 #define REDOP_KERNELS_ABI_H
 
-#include <redop/detail/layout.h>
-
-#ifdef __cplusplus
-#define ABI_FN static REDOP_INLINE constexpr
-#else
-#define ABI_FN REDOP_FN
-#endif
+#include "kernels/failure.h"
 
 enum {
     MAX_PEERS = 16, /* also the most sources that a fold kernel is specialised for */
     MAX_LANES = 16, /* every pack's lane count divides this */
     FOLD_THREADS = 512,
     PEER_THREADS = 512,
-    TEAM_THREADS = 256, /* a block's teams pipeline apart, so one works while another waits */
-    TEAMS = PEER_THREADS / TEAM_THREADS,
+    WARP_GROUP_THREADS = 256, /* groups pipeline apart, so one works while another waits */
+    WARP_GROUPS = PEER_THREADS / WARP_GROUP_THREADS,
     /* A long call on registered buffers takes short tiles, which keeps its accesses together. */
     DIRECT_LONG_STEPS = 8,
     DIRECT_TILE_PACKS = 1024,
@@ -34,38 +28,13 @@ ABI_FN uint32_t pack_lanes(uint32_t in_size, uint32_t acc_size, uint32_t out_siz
     return lanes;
 }
 
-/* Whether the flagged kernel can hold a pack from every rank in registers. */
+/* Whether the LL kernel can hold a pack from every rank in registers. */
 ABI_FN bool pack_fits_lines(uint32_t pack_bytes) { return pack_bytes % 8 == 0 && pack_bytes <= 48; }
 
 /* Packs of each source that a thread has in flight, so that few sources still fill the pipe. */
 ABI_FN uint32_t fold_unroll(uint32_t sources, uint32_t pack_bytes) {
     return sources == 0 || pack_bytes > 16 || sources > 4 ? 1 : sources > 2 ? 2 : 4;
 }
-
-/* ---- Failure: one word, so that one store publishes it ---- */
-
-enum {
-    FAILED_TIMEOUT = 1,
-    FAILED_ABORT,
-    FAILED_MISMATCH,
-    FAILED_ZERO_DIVISOR,
-    FAILED_IN_TRANSPORT,
-    FAILED_LOCALLY,
-    FAILED_ELSEWHERE
-};
-
-/* `culprit` is the rank that was missing or differed; `field` indexes the call's signature. */
-ABI_FN uint32_t failure_word(uint32_t kind, uint32_t reporter, uint32_t culprit, uint32_t field) {
-    return kind | field << 4 | (reporter & 0xfff) << 8 | (culprit & 0xfff) << 20;
-}
-
-ABI_FN uint32_t failure_of_rank(uint32_t kind, uint32_t rank) {
-    return failure_word(kind, rank, rank, 0);
-}
-ABI_FN uint32_t failure_kind(uint32_t failure) { return failure & 0xf; }
-ABI_FN uint32_t failure_field(uint32_t failure) { return failure >> 4 & 0xf; }
-ABI_FN uint32_t failure_reporter(uint32_t failure) { return failure >> 8 & 0xfff; }
-ABI_FN uint32_t failure_culprit(uint32_t failure) { return failure >> 20; }
 
 /* In host memory that the GPU can reach. */
 typedef struct {
@@ -75,28 +44,6 @@ typedef struct {
     uint32_t call_edges; /* on the nccl path, starts and ends of calls: odd while one runs */
 } host_status_t;
 
-/* What all ranks must pass alike. */
-enum {
-    SIGN_COLLECTIVE,
-    SIGN_ROOT,
-    SIGN_TYPE,
-    SIGN_OP,
-    SIGN_COUNT_LOW,
-    SIGN_COUNT_HIGH,
-    SIGNATURE_WORDS,
-    SIGN_SHARED_ARGS = SIGNATURE_WORDS, /* the arguments that `prepare` does not take */
-    SIGN_PLAN,                          /* the peer path's blocks and tiles */
-    CALL_REFUSED = 0xff,                /* as SIGN_COLLECTIVE: the rank could not make the call */
-};
-
-/* The failure of `rank`, whose signature first differs from that of `other` in this field. */
-ABI_FN uint32_t failure_of_mismatch(uint32_t field, uint32_t rank, uint32_t word, uint32_t other,
-                                    uint32_t others_word) {
-    if (field == SIGN_COLLECTIVE && (word == CALL_REFUSED || others_word == CALL_REFUSED))
-        return failure_of_rank(FAILED_LOCALLY, word == CALL_REFUSED ? rank : other);
-    return failure_word(FAILED_MISMATCH, rank, other, field);
-}
-
 /* The handshake of the nccl path. Its size is fixed, so it arrives even if the calls differ. */
 typedef struct {
     char args[REDOP_LIMIT_ARGS];
@@ -104,22 +51,12 @@ typedef struct {
     uint32_t number; /* the call's; a record with another is left over from an earlier call */
 } call_record_t;
 
-/* A failure_word, or 0 if `other` has made the same call or has not been heard from. */
+/* A failure_word, or 0 if `other` has made the same call or its record has yet to arrive. */
 ABI_FN uint32_t compare_records(const call_record_t *records, uint32_t rank, uint32_t other) {
     const call_record_t *own = &records[rank], *theirs = &records[other];
-    for (uint32_t w = 0; theirs->number == own->number && w <= SIGN_SHARED_ARGS; w++)
-        if (theirs->word[w] != own->word[w])
-            return failure_of_mismatch(w, rank, own->word[w], other, theirs->word[w]);
-    return 0;
-}
-
-ABI_FN uint32_t digest_of_args(const char *args, uint32_t bytes) {
-    uint32_t digest = 0;
-    for (uint32_t i = 0; i < bytes; i++) {
-        digest = (digest + (uint8_t)args[i] + 1) * 0x9e3779b1U;
-        digest ^= digest >> 15;
-    }
-    return digest;
+    return theirs->number == own->number
+               ? compare_signatures(own->word, rank, theirs->word, other, SIGN_SHARED_ARGS + 1)
+               : 0;
 }
 
 typedef struct {
@@ -152,41 +89,45 @@ typedef struct {
 
 /* ---- The peer kernels ---- */
 
-/* A window is this header, then one region per thread block:
+/* A rank's scratch is this header, then one region for each thread block:
  *
  *     block_control_t
- *     lines     [2][ranks][line_bytes]           data with its flags
- *     staging   [TEAMS][2][ranks][slot_bytes]    fenced tiles; a rank's own slot holds results
+ *     lines     [2][ranks][line_bytes]                 LL data with its flags
+ *     staging   [WARP_GROUPS][2][ranks][slot_bytes]    Simple tiles; a rank's own slot has results
  *
  * Block b of a rank deals only with block b of the others. Each [2] alternates. */
 typedef struct {
     uint32_t failure;
     uint32_t padding[255];
-} window_header_t;
+} scratch_header_t;
 
 enum {
-    HELLO_REGISTERED = SIGNATURE_WORDS,
-    HELLO_PLAN = SIGN_PLAN,
-    HELLO_ADDRESSES = 8,
-    HELLO_ARGS = 12,
-    HELLO_WORDS = HELLO_ARGS + REDOP_LIMIT_ARGS / 4 + 4,
+    HANDSHAKE_REGISTERED = SIGNATURE_WORDS,
+    HANDSHAKE_PLAN = SIGN_PLAN,
+    HANDSHAKE_ADDRESSES = 8,
+    HANDSHAKE_ARGS = 12,
+    HANDSHAKE_WORDS = HANDSHAKE_ARGS + REDOP_LIMIT_ARGS / 4 + 4,
 };
+
+/* The counters are in rows of 128 bytes, so that a row that peers write shares no cache line with
+ * another. Sixteen rows keep what follows them aligned. */
+enum { ROW_WORDS = 32, CONTROL_ROWS = 16 };
 
 typedef struct {
     uint32_t calls; /* epochs live here, not in parameters, which a graph would freeze */
-    uint32_t barriers[31];
-    uint32_t arrived[14][32]; /* [team][rank] */
-    uint32_t left[32];        /* the last registered call that each rank has left */
-    uint64_t hello[2][MAX_PEERS][HELLO_WORDS]; /* a word and the call's epoch in each */
+    uint32_t barriers[ROW_WORDS - 1];              /* how many each warp group has entered */
+    uint32_t arrived[CONTROL_ROWS - 2][ROW_WORDS]; /* the same of the peers: [warp group][rank] */
+    uint32_t left[ROW_WORDS];                      /* the last registered call that each has left */
+    uint64_t handshake[2][MAX_PEERS][HANDSHAKE_WORDS]; /* a word and the call's epoch in each */
 } block_control_t;
 
 /* This rank's dealings with one owner: the elements that the owner folds. */
 typedef struct {
-    char *window;
+    char *scratch;
     const char *in;
     char *out; /* NULL if this rank does not receive their result */
     uint64_t count;
-    uint64_t there[2]; /* in and out as the owner addresses them, when registered */
+    uint64_t remote[2]; /* in and out as the owner addresses them, when registered */
 } peer_entry_t;
 
 typedef struct {
@@ -197,17 +138,17 @@ typedef struct {
     kernel_args_t args;
     uint32_t signature[SIGNATURE_WORDS];
     uint32_t block_bytes, line_bytes, slot_bytes;
-    uint32_t tile; /* elements of each shard that a team (with flags: a block) takes at a time */
+    uint32_t tile; /* elements of each shard that a warp group (in LL: a block) takes at once */
     uint32_t steps;
-    uint32_t result_takers; /* a bit for each rank that gets results from other owners */
-    uint32_t registered;    /* the call's number if this rank's buffers are, else 0 */
-    uint32_t plan;          /* a hash of the blocks and tiles */
+    uint32_t receivers;  /* a bit for each rank that gets results from other owners */
+    uint32_t registered; /* the call's number if this rank's buffers are, else 0 */
+    uint32_t plan;       /* a hash of the blocks and tiles */
     uint32_t counts_staging, compares_args;
     int32_t rank, ranks;
     uint32_t general_op; /* as in general_fold_t; counts and tiles are then in bytes */
 } peer_params_t;
 
-/* The multimem kernel stages in a second window, laid out as the first. */
+/* The multimem kernel stages in an NCCL window, laid out as the scratch. */
 typedef struct {
     char *multicast;
     char *copies[MAX_PEERS]; /* the kernel uses its own rank's; the stand-in uses all */

@@ -15,7 +15,7 @@ target_link_libraries(redop_forms PRIVATE redop_private)
 # to share with libredop.so.
 set(support_sources
     base/cache.c base/error.c base/files.c base/library.c base/log.c base/process.c base/settings.c
-    base/spelling.c op/map.c op/text.c cuda/device.c cuda/dialect.c cuda/driver.c cuda/nvrtc.c nccl/api.c
+    base/spelling.c handle/map.c op/text.c cuda/device.c cuda/dialect.c cuda/driver.c cuda/nvrtc.c nccl/api.c
     nccl/config.c nccl/destroy.c nccl/settings.c team/machine.c team/nvml.c team/topology.c
     team/topology_file.c)
 add_library(redop_support STATIC ${REDOP_GENERATED}/embedded.c ${support_sources})

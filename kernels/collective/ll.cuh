@@ -1,6 +1,6 @@
-// Small messages: every word travels next to a flag, so nothing needs a fence. In one shot, each
-// rank that wants the result gets all the data and folds it. In two, each folds a shard and sends
-// the result on.
+// The LL protocol, for small messages: every word travels next to a flag, so nothing needs a fence.
+// In one shot, each rank that wants the result gets all the data and folds it. In two, each folds a
+// shard and sends the result on.
 #pragma once
 
 #include "kernels/collective/peer_call.cuh"
@@ -91,7 +91,7 @@ __device__ __forceinline__ void share_result(const peer_call &call, uint32_t at,
     if constexpr (RESULTS_CAN_TRAVEL) {
 #pragma unroll
         for (int k = 1; k < call.ranks(); k++)
-            if (int to = call.neighbour(k); call.p.result_takers >> to & 1)
+            if (int to = call.neighbour(k); call.p.receivers >> to & 1)
                 send_pack(call, to, at, RESULT_LINE, y);
     }
 }
@@ -111,16 +111,16 @@ __device__ __forceinline__ void take_results(peer_call &call) {
 } // namespace redop
 
 extern "C" __global__ void __launch_bounds__(PEER_THREADS, 1)
-    redop_flagged(const __grid_constant__ peer_params_t p,
-                  const __grid_constant__ redop::peer_table peers,
-                  const __grid_constant__ redop::op_args by_value) {
+    redop_ll(const __grid_constant__ peer_params_t p,
+             const __grid_constant__ redop::peer_table peers,
+             const __grid_constant__ redop::op_args by_value) {
     using namespace redop;
-    __shared__ greeting heard[MOST_RANKS];
+    __shared__ handshake_t handshakes[MOST_RANKS];
     peer_call call = begin_call(p, peers);
     const peer_entry_t &own = peers.of[p.rank];
     const uint32_t count = block_share(p, own);
 
-    // A thread's first pack is under way together with the greetings.
+    // A thread's first pack is under way together with the handshakes.
     uint32_t at = threadIdx.x * LANES;
     in_pack mine, x[MOST_RANKS];
     if (at < count)
@@ -128,19 +128,21 @@ extern "C" __global__ void __launch_bounds__(PEER_THREADS, 1)
     each_pack_of_others(call, [&](int owner, uint32_t its) {
         send_pack(call, owner, its, INPUT_LINE, read_input(p, peers.of[owner], its));
     });
-    call.greet(heard, by_value);
-    call.hear(heard);
+    call.send_handshake(handshakes, by_value);
+    call.receive_handshakes(handshakes);
     if (at < count)
         receive_inputs(call, at, x);
-    call.agree(heard); // also orders the block's reads of the input before its writes in place
+    call.check_handshakes(
+        handshakes); // also orders the block's reads of the input before its writes in place
     call.let_next_start();
 
 #pragma unroll 1
     while (at < count && !call.failed) {
         out_pack y = fold_pack<true>(
-            call.functor(heard), call.ranks(), [&](int r) { return r == p.rank ? mine : x[r]; },
-            [&](int r) { return heard[r].args(); });
-        if (p.result_takers)
+            call.functor(handshakes), call.ranks(),
+            [&](int r) { return r == p.rank ? mine : x[r]; },
+            [&](int r) { return handshakes[r].args(); });
+        if (p.receivers)
             share_result(call, at, y);
         if (own.out)
             write_output(p, own, at, y);
@@ -150,7 +152,7 @@ extern "C" __global__ void __launch_bounds__(PEER_THREADS, 1)
             receive_inputs(call, at, x);
         }
     }
-    if (p.result_takers >> p.rank & 1)
+    if (p.receivers >> p.rank & 1)
         take_results<out_pack>(call);
     call.end();
 }

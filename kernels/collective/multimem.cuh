@@ -1,5 +1,5 @@
 // The two-shot pipeline with the switch doing the fold. Every rank stages its whole tile in its own
-// window; a shard's owner loads that slot reduced over all windows, finishes it, and stores the
+// scratch; a shard's owner loads that slot reduced over all windows, finishes it, and stores the
 // result in all of them. Slots are padded, so a tail is a whole pack like any other.
 //
 // The text before this defines REDOP_SWITCH_OP, and REDOP_SWITCH_MEAN for a float mean.
@@ -34,42 +34,43 @@ __device__ __forceinline__ void switch_store(const switch_params_t &via, size_t 
 
 namespace redop {
 
-class switch_team : public team {
+class switch_warp_group : public warp_group {
 public:
-    __device__ __forceinline__ switch_team(peer_call &call, const switch_params_t &via)
-        : team(call), via_(via) {}
+    __device__ __forceinline__ switch_warp_group(peer_call &call, const switch_params_t &via)
+        : warp_group(call), via_(via) {}
 
     __device__ __forceinline__ void barrier() {
         multimem::fence_aliases();
-        team::barrier();
+        warp_group::barrier();
         multimem::fence_aliases();
     }
 
-    __device__ __forceinline__ void scatter(uint32_t step, const greeting *heard) const {
+    __device__ __forceinline__ void scatter(uint32_t step, const handshake_t *handshakes) const {
 #pragma unroll 1
         for (int owner = 0; owner < RANKS; owner++) {
             const peer_entry_t &shard = call_.peers.of[owner];
             const uint32_t bytes = tile_count(shard, step) * IN_SIZE;
 #pragma unroll 4
-            for (uint32_t at = 16 * thread(); at < bytes; at += 16 * TEAM_THREADS)
+            for (uint32_t at = 16 * thread(); at < bytes; at += 16 * WARP_GROUP_THREADS)
                 store_aligned<reuse::normal>(
                     via_.copies[p_.rank] + input_at(filling(), owner) + at,
                     staged(load_any<in_pack>(shard.in + first(step) * IN_SIZE + at, bytes - at),
-                           heard));
+                           handshakes));
         }
     }
 
-    __device__ __forceinline__ void fold_staged(uint32_t step, const greeting *heard) const {
+    __device__ __forceinline__ void fold_staged(uint32_t step,
+                                                const handshake_t *handshakes) const {
         const peer_entry_t &own = call_.peers.of[p_.rank];
         const uint32_t bytes = tile_count(own, step) * IN_SIZE;
 #pragma unroll 2
-        for (uint32_t at = 16 * thread(); at < bytes; at += 16 * TEAM_THREADS) {
+        for (uint32_t at = 16 * thread(); at < bytes; at += 16 * WARP_GROUP_THREADS) {
             in_pack y = finished(
                 switch_load<multimem::REDOP_SWITCH_OP>(via_, input_at(filled(), p_.rank) + at),
-                heard);
+                handshakes);
             if (own.out)
                 store_any(own.out + first(step) * IN_SIZE + at, y, bytes - at);
-            if (p_.result_takers)
+            if (p_.receivers)
                 switch_store(via_, result_at(filling(), p_.rank) + at, y);
         }
     }
@@ -96,23 +97,26 @@ private:
     const switch_params_t &via_;
 
     __device__ __forceinline__ size_t input_at(uint32_t half, int owner) const {
-        return slot(p_.rank, half, owner) - call_.peers.of[p_.rank].window;
+        return slot(p_.rank, half, owner) - call_.peers.of[p_.rank].scratch;
     }
     __device__ __forceinline__ size_t result_at(uint32_t half, int owner) const {
         return input_at(half, owner) + p_.slot_bytes / 2;
     }
 
-    __device__ __forceinline__ in_pack staged(const in_pack &x, const greeting *heard) const {
+    __device__ __forceinline__ in_pack staged(const in_pack &x,
+                                              const handshake_t *handshakes) const {
         auto values = cast<value>(x);
         for (value &v : values.lane)
-            v = REDOP_SWITCH_MEAN ? v / SHRINK
-                                  : value(op_parts::prepare(v, p_.rank, heard[p_.rank].args()));
+            v = REDOP_SWITCH_MEAN
+                    ? v / SHRINK
+                    : value(op_parts::prepare(v, p_.rank, handshakes[p_.rank].args()));
         return cast<in_element>(values);
     }
 
-    __device__ __forceinline__ in_pack finished(const in_pack &x, const greeting *heard) const {
+    __device__ __forceinline__ in_pack finished(const in_pack &x,
+                                                const handshake_t *handshakes) const {
         const auto state = op_parts::setup(
-            RANKS, op_parts::has_args && p_.args.given ? heard[p_.rank].args() : nullptr);
+            RANKS, op_parts::has_args && p_.args.given ? handshakes[p_.rank].args() : nullptr);
         auto values = cast<value>(x);
         for (value &v : values.lane)
             v = detail::one_nan<value>(REDOP_SWITCH_MEAN ? v / MEAN_DIVISOR
@@ -129,11 +133,11 @@ extern "C" __global__ void __launch_bounds__(PEER_THREADS, 1)
                    const __grid_constant__ redop::op_args by_value,
                    const __grid_constant__ switch_params_t via) {
     using namespace redop;
-    __shared__ greeting heard[RANKS];
+    __shared__ handshake_t handshakes[RANKS];
     peer_call call = begin_call(p, peers);
-    switch_team team(call, via);
-    call.greet(heard, by_value);
-    __syncthreads(); // staging reads our own arguments, which greet has put in `heard`
-    run_pipeline(team, call, heard);
+    switch_warp_group group(call, via);
+    call.send_handshake(handshakes, by_value);
+    __syncthreads(); // staging reads our own arguments, which send_handshake has stored
+    run_pipeline(group, call, handshakes);
     call.end();
 }

@@ -1,4 +1,4 @@
-// The pipeline that the fenced kernels share: tiles, staging slots, and a barrier between steps.
+// The pipeline that the Simple kernels share: tiles, staging slots, and a barrier between steps.
 #pragma once
 
 #include "kernels/collective/peer_call.cuh"
@@ -6,18 +6,19 @@
 namespace redop {
 
 // Part of a block, in step with the same part of the same block on every other rank.
-class team {
+class warp_group {
 public:
-    __device__ __forceinline__ explicit team(peer_call &call)
+    __device__ __forceinline__ explicit warp_group(peer_call &call)
         : call_(call), p_(call.p), barriers_(call.control(p_.rank).barriers[index()]) {}
 
-    static __device__ __forceinline__ uint32_t index() { return threadIdx.x / TEAM_THREADS; }
-    static __device__ __forceinline__ uint32_t thread() { return threadIdx.x % TEAM_THREADS; }
+    static __device__ __forceinline__ uint32_t index() { return threadIdx.x / WARP_GROUP_THREADS; }
+    static __device__ __forceinline__ uint32_t thread() { return threadIdx.x % WARP_GROUP_THREADS; }
 
-    // Orders all that the team did before it, on every rank, before all that it does after.
+    // Orders all that the warp group did before it, on every rank, before all that it does after.
+    // The store_release to each peer pairs with that peer's load_acquire below.
     __device__ __forceinline__ void barrier() {
         barriers_++;
-        ptx::sync(1 + index(), TEAM_THREADS);
+        ptx::sync(1 + index(), WARP_GROUP_THREADS);
         if (int other = thread(); other < call_.ranks() && !call_.failed) {
             if (other == p_.rank) {
                 call_.failed = call_.has_failed();
@@ -31,13 +32,13 @@ public:
                 });
             }
         }
-        call_.failed = ptx::sync_any(1 + index(), TEAM_THREADS, call_.failed);
+        call_.failed = ptx::sync_any(1 + index(), WARP_GROUP_THREADS, call_.failed);
     }
 
     // Fetches a step's input during the barrier before it. Only two ranks gain: more have enough
     // loads in flight without, and need the room in L2.
     __device__ __forceinline__ void prefetch(uint32_t step) const {
-        if (int owner = TEAM_THREADS - 1 - thread(); RANKS == 2 && owner < RANKS) {
+        if (int owner = WARP_GROUP_THREADS - 1 - thread(); RANKS == 2 && owner < RANKS) {
             const peer_entry_t &shard = call_.peers.of[owner];
             step -= owner == p_.rank; // our own tile is read a step later, when it is folded
             const char *from = shard.in + first(step) * IN_SIZE;
@@ -67,9 +68,9 @@ protected:
                ((index() * 2 + half) * call_.ranks() + writer) * p_.slot_bytes;
     }
 
-    // Which tile of a shard this team takes at a step, and that tile's first element.
+    // Which tile of a shard this warp group takes at a step, and that tile's first element.
     static __device__ __forceinline__ uint64_t place(uint32_t step) {
-        return (uint64_t{step} * TEAMS + index()) * gridDim.x + blockIdx.x;
+        return (uint64_t{step} * WARP_GROUPS + index()) * gridDim.x + blockIdx.x;
     }
     __device__ __forceinline__ uint64_t first(uint32_t step) const { return place(step) * p_.tile; }
 
@@ -109,22 +110,26 @@ protected:
             longest = max(longest, t[k].bytes);
         }
 #pragma unroll 1
-        for (uint32_t start = 16 * thread(); start < longest; start += 16 * unroll * TEAM_THREADS) {
+        for (uint32_t start = 16 * thread(); start < longest;
+             start += 16 * unroll * WARP_GROUP_THREADS) {
             ptx::vector v[others * unroll];
 #pragma unroll
             for (int i = 0; i < others * unroll; i++)
-                if (uint32_t at = start + i / others * 16 * TEAM_THREADS; at < t[i % others].bytes)
+                if (uint32_t at = start + i / others * 16 * WARP_GROUP_THREADS;
+                    at < t[i % others].bytes)
                     v[i] = ptx::load<Reads>(t[i % others].from + at);
 #pragma unroll
             for (int i = 0; i < others * unroll; i++)
-                if (uint32_t at = start + i / others * 16 * TEAM_THREADS; at < t[i % others].bytes)
+                if (uint32_t at = start + i / others * 16 * WARP_GROUP_THREADS;
+                    at < t[i % others].bytes)
                     ptx::store<Writes>(t[i % others].to + at, v[i]);
         }
 #pragma unroll 1
         for (int k = 0; ragged && k < others; k++) {
             transfer rest = describe(k);
             uint32_t done = vector_bytes(rest);
-            copy_loose(rest.to + done, rest.from + done, rest.bytes - done, thread(), TEAM_THREADS);
+            copy_loose(rest.to + done, rest.from + done, rest.bytes - done, thread(),
+                       WARP_GROUP_THREADS);
         }
     }
 
@@ -134,27 +139,28 @@ protected:
     }
 };
 
-// A three-stage pipeline with one barrier a step. The greetings travel during the first stage.
-template <class Team>
-__device__ __forceinline__ void run_pipeline(Team &team, peer_call &call, greeting *heard) {
+// A three-stage pipeline with one barrier a step. The handshakes travel during the first stage.
+template <class WarpGroup>
+__device__ __forceinline__ void run_pipeline(WarpGroup &group, peer_call &call,
+                                             handshake_t *handshakes) {
     const peer_params_t &p = call.p;
-    const uint32_t last = p.steps + (p.result_takers != 0);
+    const uint32_t last = p.steps + (p.receivers != 0);
 #pragma unroll 1
     for (uint32_t s = 0;; s++) {
         if (s < p.steps && !call.failed)
-            team.scatter(s, heard);
+            group.scatter(s, handshakes);
         if (s == 0 && !p.registered)
-            call.listen(heard);
+            call.await_handshakes(handshakes);
         if (s >= 1 && s <= p.steps)
-            team.fold_staged(s - 1, heard);
-        if (s >= 2 && p.result_takers)
-            team.gather(s - 2);
+            group.fold_staged(s - 1, handshakes);
+        if (s >= 2 && p.receivers)
+            group.gather(s - 2);
         if (s == last)
             break;
         if (s + 1 == last)
             call.let_next_start();
-        team.prefetch(s + 1);
-        team.barrier();
+        group.prefetch(s + 1);
+        group.barrier();
         if (call.failed)
             break;
     }

@@ -81,43 +81,43 @@ __device__ __forceinline__ void store_release(uint32_t *to, uint32_t x) {
 
 // A word with the epoch that vouches for it. Eight aligned bytes arrive whole, so no fence is
 // needed between them.
-struct alignas(8) flagged {
+struct alignas(8) ll_word {
     uint32_t word, epoch;
 };
 
-__device__ __forceinline__ void send(void *to, flagged x) {
+__device__ __forceinline__ void send(void *to, ll_word x) {
     asm volatile("st.relaxed.sys.global.u64 [%0], %1;" ::"l"(to), "l"(detail::bit_cast<uint64_t>(x))
                  : "memory");
 }
 
-__device__ __forceinline__ void send_release(void *to, flagged x) {
+__device__ __forceinline__ void send_release(void *to, ll_word x) {
     asm volatile("st.release.sys.global.u64 [%0], %1;" ::"l"(to), "l"(detail::bit_cast<uint64_t>(x))
                  : "memory");
 }
 
-__device__ __forceinline__ flagged peek(const void *from) {
+__device__ __forceinline__ ll_word peek(const void *from) {
     uint64_t x;
     asm volatile("ld.relaxed.sys.global.u64 %0, [%1];" : "=l"(x) : "l"(from) : "memory");
-    return detail::bit_cast<flagged>(x);
+    return detail::bit_cast<ll_word>(x);
 }
 
-__device__ __forceinline__ flagged peek_acquire(const void *from) {
+__device__ __forceinline__ ll_word peek_acquire(const void *from) {
     uint64_t x;
     asm volatile("ld.acquire.sys.global.u64 %0, [%1];" : "=l"(x) : "l"(from) : "memory");
-    return detail::bit_cast<flagged>(x);
+    return detail::bit_cast<ll_word>(x);
 }
 
-__device__ __forceinline__ void send_two(void *to, flagged a, flagged b) {
+__device__ __forceinline__ void send_two(void *to, ll_word a, ll_word b) {
     asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(to),
                  "l"(detail::bit_cast<uint64_t>(a)), "l"(detail::bit_cast<uint64_t>(b)));
 }
 
-__device__ __forceinline__ pack<flagged, 2> peek_two(const void *from) {
+__device__ __forceinline__ pack<ll_word, 2> peek_two(const void *from) {
     pack<uint64_t, 2> x;
     asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
                  : "=l"(x.lane[0]), "=l"(x.lane[1])
                  : "l"(from));
-    return detail::bit_cast<pack<flagged, 2>>(x);
+    return detail::bit_cast<pack<ll_word, 2>>(x);
 }
 
 // Named barriers, for part of a block.

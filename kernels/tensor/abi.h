@@ -71,7 +71,8 @@ enum {
     READ_GATHER, /* one element at a time */
 };
 
-/* Segments that a team of the batch kernel takes at once, so that enough loads are in flight. */
+/* Segments that a lane group of the batch kernel takes at once, so that enough loads are in flight.
+ */
 ABI_FN uint32_t segment_batch(uint32_t run_bytes) { return run_bytes > 32 ? 2 : 4; }
 
 /* No less than the size of a partial result, whether or not the op works on packed words. */
@@ -113,7 +114,7 @@ typedef struct {
     axes_t outer, reduced; /* from a segment's number, and a position in it, to its place in src */
     int64_t column_stride;
     uint64_t segments, columns, tiles; /* a tile is the columns that one warp takes side by side */
-    uint32_t log_columns, log_team;    /* a warp's lanes are [segment or piece][team][column] */
+    uint32_t log_columns, log_width;   /* a warp's lanes are [segment or piece][member][column] */
     uint32_t log_piece; /* leaves in a piece; a power of two, so a piece is a subtree */
     uint32_t length, leaves, pieces; /* of a fixed segment. `length` is the op's n */
 

@@ -1,9 +1,9 @@
 // Segment and strided reductions. plugin/tensor/segment.c launches it, and defines SEGMENT_PASS.
 //
 // The contract's tree pairs neighbours level by level, so any aligned power-of-two range of a
-// segment is a subtree. A thread reduces such a run in registers, a team of lanes joins its runs by
-// shuffles, a binary counter joins the team's steps, and a later pass joins the pieces of a long
-// segment. However the work is cut, the bits are the same.
+// segment is a subtree. A thread reduces such a run in registers, a lane group joins its runs by
+// shuffles, a binary counter joins the lane group's steps, and a later pass joins the pieces of a
+// long segment. However the work is cut, the bits are the same.
 #pragma once
 
 #include "kernels/tensor/segment_job.cuh"
@@ -23,31 +23,32 @@ __device__ __forceinline__ subtotal reduce_partials(const segment_params_t &p, c
     return run_tree<0, RUN>(op, count, [&](int i) { return x[i]; });
 }
 
-// The whole warp calls this, and member 0 of each team gets the result of the team's job.
+// The whole warp calls this, and member 0 of each lane group gets the result of the lane group's
+// job.
 __device__ __forceinline__ subtotal reduce_job(const segment_params_t &p, const op_functor &op,
                                                const op_args &args, const job &work,
                                                uint64_t column, int member) {
     const char *origin = work.origin + static_cast<int64_t>(column) * p.column_stride;
-    const int team = 1 << p.log_team;
+    const int width = 1 << p.log_width;
     subtotal open[MOST_OPEN], a = {};
     int left = work.count;
 #pragma unroll 1
     for (int step = 0;; step++) {
         const int mine = left - member * RUN;
         const uint32_t first = work.first + work.count - mine;
-        const bool full = all_runs_are_full(mine), more = left > team * RUN;
+        const bool full = all_runs_are_full(mine), more = left > width * RUN;
         if (mine > 0) {
             if constexpr (PASS == PASS_MERGE || PASS == PASS_FIXED_MERGE)
                 a = reduce_partials(p, op, work.reads + first, column, mine);
             else
                 a = reduce_run(p, op, args, read_run(p, origin, first, mine), first, mine, full);
         }
-        a = join_team(op, a, team, member, p.log_columns, mine);
+        a = join_lanes(op, a, width, member, p.log_columns, mine);
         if (member == 0 && left > 0)
             a = count_step(op, open, step, a, more);
         if (!__any_sync(~0U, more))
             return a;
-        left = more ? left - team * RUN : 0;
+        left = more ? left - width * RUN : 0;
     }
 }
 
@@ -111,9 +112,9 @@ extern "C" __global__ void __launch_bounds__(SEGMENT_THREADS)
 
     uint32_t listed = 0;
     const uint64_t items = count_jobs(p, listed) * p.tiles;
-    const uint32_t log_lanes = p.log_team + p.log_columns, lane = threadIdx.x % WARP;
+    const uint32_t log_lanes = p.log_width + p.log_columns, lane = threadIdx.x % WARP;
     const uint32_t side = lane & ((1 << p.log_columns) - 1);
-    const int member = lane >> p.log_columns & ((1 << p.log_team) - 1);
+    const int member = lane >> p.log_columns & ((1 << p.log_width) - 1);
 
     // A warp stays together, since it shuffles: lanes with no job go through the motions.
 #pragma unroll 1

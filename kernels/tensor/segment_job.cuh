@@ -1,4 +1,5 @@
-// A team's work on a segment: its bounds, the list of long segments, and the joining of its steps.
+// A lane group's work on a segment: its bounds, the list of long segments, and the joining of its
+// steps.
 #pragma once
 
 #include "kernels/tensor/segment_run.cuh"

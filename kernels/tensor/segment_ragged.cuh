@@ -1,13 +1,13 @@
-// Short segments of adjacent elements, by offsets. With a team to each, a warp would take as long
-// as its longest. Here a block lines up the runs of all its segments and deals them out evenly;
-// each thread then joins the runs of one segment.
+// Short segments of adjacent elements, by offsets. With a lane group to each, a warp would take as
+// long as its longest. Here a block lines up the runs of all its segments and deals them out
+// evenly; each thread then joins the runs of one segment.
 #pragma once
 
 #include "kernels/tensor/segment_job.cuh"
 
 namespace redop {
 
-constexpr int WINDOW = 8 * SEGMENT_THREADS; // runs at a time
+constexpr int BATCH_RUNS = 8 * SEGMENT_THREADS; // runs at a time
 
 struct segment_in_line {
     const char *origin;
@@ -42,8 +42,8 @@ extern "C" __global__ void __launch_bounds__(SEGMENT_THREADS)
     using namespace redop;
     static_assert(SEGMENT_THREADS <= 256, "an owner is a byte");
     __shared__ segment_in_line line[SEGMENT_THREADS];
-    __shared__ uint8_t owners[WINDOW];
-    __shared__ subtotal of_run[WINDOW];
+    __shared__ uint8_t owners[BATCH_RUNS];
+    __shared__ subtotal of_run[BATCH_RUNS];
     if (!fetch_args(p, args))
         return;
 
@@ -56,14 +56,14 @@ extern "C" __global__ void __launch_bounds__(SEGMENT_THREADS)
 
     subtotal open[MOST_OPEN], a = {};
 #pragma unroll 1
-    for (int start = 0; start < total; start += WINDOW) {
-        const int begin = max(first - start, 0), end = min(first + runs - start, WINDOW);
+    for (int start = 0; start < total; start += BATCH_RUNS) {
+        const int begin = max(first - start, 0), end = min(first + runs - start, BATCH_RUNS);
 #pragma unroll 1
         for (int i = begin; i < end; i++)
             owners[i] = threadIdx.x;
-        __syncthreads(); // the owners are known, and the previous window's runs have been joined
+        __syncthreads(); // the owners are known, and the previous batch's runs have been joined
 #pragma unroll 1
-        for (int i = threadIdx.x; i < min(total - start, WINDOW); i += SEGMENT_THREADS) {
+        for (int i = threadIdx.x; i < min(total - start, BATCH_RUNS); i += SEGMENT_THREADS) {
             const segment_in_line owner = line[owners[i]];
             const uint32_t at = (start + i - owner.first_run) * RUN;
             const int left = owner.length - at;

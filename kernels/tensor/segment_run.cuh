@@ -1,5 +1,5 @@
-// How a thread reads and reduces its run of a segment, and how a team joins its runs. The host
-// defines SEGMENT_READING, SEGMENT_RUN (a power of two), and SEGMENT_FLAT if there is only one
+// How a thread reads and reduces its run of a segment, and how a lane group joins its runs. The
+// host defines SEGMENT_READING, SEGMENT_RUN (a power of two), and SEGMENT_FLAT if there is only one
 // outer and one reduced axis.
 #pragma once
 
@@ -176,13 +176,14 @@ __device__ __forceinline__ bool all_runs_are_full(int left) {
     return RUN == 1 || __all_sync(~0U, left >= RUN || left <= 0);
 }
 
-// The whole warp calls this, and member 0 of each team gets the tree over the team's runs. `left`
-// is the leaves from this member's first to the end, and members are 2^log_apart lanes apart.
-__device__ __forceinline__ subtotal join_team(const op_functor &op, subtotal a, int team,
-                                              int member, int log_apart, int left) {
+// The whole warp calls this, and member 0 of each lane group gets the tree over the lane group's
+// runs. `left` is the leaves from this member's first to the end, and members are 2^log_apart lanes
+// apart.
+__device__ __forceinline__ subtotal join_lanes(const op_functor &op, subtotal a, int width,
+                                               int member, int log_apart, int left) {
 #pragma unroll
     for (int step = 1; step < WARP; step *= 2) {
-        if (step >= team)
+        if (step >= width)
             break;
         uint32_t words[(sizeof a + 3) / 4] = {};
         memcpy(words, &a, sizeof a);

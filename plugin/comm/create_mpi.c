@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "base/trace.h"
 #include "base/util.h"
+#include "comm/mpi_calls.h"
 #include "plan/tuning.h"
-#include "transport/cpu/comm.h"
 
 #define BRIDGE_FILE "libredop-bridge.so"
 
@@ -33,15 +33,6 @@ static redop_status_t load_bridge(void) {
                     "MPI support is missing (%s); install Open MPI and build redop again",
                     dlerror());
     return REDOP_OK;
-}
-
-uint64_t own_node(const settings_t *settings) {
-    static atomic_uint_fast64_t machine;
-    if (settings->node_id)
-        return node_identity(settings);
-    if (!machine)
-        machine = node_identity(settings);
-    return machine;
 }
 
 static redop_status_t open_link(host_comm_t *comm, const void *mpi_comm, const void *channel) {
@@ -117,10 +108,11 @@ static redop_status_t meet(setup_t *setup, bool offers_memory) {
     TRY(open_link(comm, setup->mpi_comm, setup->channel));
     redop_status_t status = settings_read(&setup->settings);
     comm_init(&comm->base, &host_transport, settings, setup->flags);
+    comm->base.destroy = host_destroy;
     comm->base.blocks_the_caller = true;
     comm->counts = settings->stats;
     comm->eager = setup->channel && !settings->check;
-    setup->self.node = own_node(settings);
+    setup->self.node = node_identity(settings);
     setup->self.version = hash_to_64(hash_text(HASH_START, redop_version()));
     settings_shared(settings, setup->self.settings);
     size_t bytes = plan_node(comm).region_bytes;
@@ -178,7 +170,7 @@ static redop_status_t connect_node(setup_t *setup) {
     return status;
 }
 
-static redop_status_t choose_route(setup_t *setup) {
+static redop_status_t choose_transport(setup_t *setup) {
     host_comm_t *comm = setup->comm;
     TRY(compare_members(comm));
     if (setup->channel)
@@ -203,11 +195,11 @@ static redop_status_t create(redop_comm_t *result, setup_t *setup) {
     TRACE("redop_comm_create_mpi");
     redop_status_t status = meet(setup, true);
     if (status == REDOP_OK)
-        status = choose_route(setup);
+        status = choose_transport(setup);
     arena_cancel(&setup->self.part); /* unless the node has taken it over */
     free(setup->no_part.text);
     if (status != REDOP_OK && setup->comm)
-        host_transport.destroy(&setup->comm->base);
+        host_destroy(&setup->comm->base);
     *result = status == REDOP_OK ? &setup->comm->base : NULL;
     return status;
 }
@@ -237,6 +229,6 @@ redop_status_t redop_nccl_comm_from_mpi_at(struct ncclComm **result, const void 
     if (status == REDOP_OK)
         status = nccl_from_link(setup.comm, result, device);
     if (setup.comm)
-        host_transport.destroy(&setup.comm->base);
+        host_destroy(&setup.comm->base);
     return status;
 }

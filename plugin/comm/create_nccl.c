@@ -1,4 +1,4 @@
-/* Making a communicator: learn who the ranks are, and choose a route from what all of them know. */
+/* Making a communicator: learn who the ranks are, and choose a transport from what all know. */
 #include <unistd.h>
 
 #include "base/embedded.h"
@@ -6,14 +6,16 @@
 #include "base/log.h"
 #include "base/trace.h"
 #include "base/util.h"
+#include "comm/destroy_nccl.h"
 #include "comm/group.h"
-#include "comm/kernel_set.h"
 #include "handle/create.h"
+#include "handle/map.h"
 #include "nccl/settings.h"
-#include "op/map.h"
 #include "plan/tuning.h"
 #include "team/machine.h"
 #include "transport/gpu/agree.h"
+#include "transport/gpu/kernel_set.h"
+#include "transport/nccl/messages.h"
 #include "transport/peer/multimem.h"
 
 _Static_assert(sizeof(member_t) <= VERDICT_PAYLOAD_BYTES, "a member fits one agreement");
@@ -102,7 +104,8 @@ static int ranks_on_gpu_of(const member_t *members, int ranks, int rank) {
     return count;
 }
 
-/* From here on the ranks agree over their sockets, unless they take the nccl route after all. */
+/* From here on the ranks agree over their sockets, unless they take the NCCL transport after all.
+ */
 static redop_status_t check_topology(gpu_comm_t *comm, const member_t *members) {
     comm->sockets.rank = comm->base.rank;
     comm->sockets.ranks = comm->base.ranks;
@@ -140,16 +143,16 @@ static redop_status_t try_peer(gpu_comm_t *comm, const member_t *members,
     return settings->multimem ? multimem_connect(comm, settings) : REDOP_OK;
 }
 
-static redop_status_t choose_route(gpu_comm_t *comm, const member_t *members,
-                                   const settings_t *settings,
-                                   const redop_comm_options_t *options) {
+static redop_status_t choose_transport(gpu_comm_t *comm, const member_t *members,
+                                       const settings_t *settings,
+                                       const redop_comm_options_t *options) {
     bool speaks = comm->base.rank == 0;
     if (comm->base.ranks == 1)
         return REDOP_OK;
     redop_status_t status = try_peer(comm, members, settings);
     if (status == REDOP_OK && speaks)
         log_line("%d ranks take the peer path, with up to %zu blocks and %zu KiB each",
-                 comm->base.ranks, comm->peer.layout.blocks, comm->peer.layout.total_bytes >> 10);
+                 comm->base.ranks, comm->peer->layout.blocks, comm->peer->layout.total_bytes >> 10);
     if (status != REDOP_UNSUPPORTED)
         return status;
     sockets_close(&comm->sockets);
@@ -166,16 +169,12 @@ static redop_status_t connect_members(gpu_comm_t *comm, const member_t *members,
                                       const settings_t *settings,
                                       const redop_comm_options_t *options) {
     TRY(compare_members(members, comm->base.ranks));
-    int in_process = 0;
     comm->blocks = SIZE_MAX;
-    for (int r = 0; r < comm->base.ranks; r++) {
-        in_process += members[r].process == members[comm->base.rank].process;
+    for (int r = 0; r < comm->base.ranks; r++)
         comm->blocks = min_size(comm->blocks, members[r].blocks);
-    }
     comm->base.token = members[0].comm_token;
-    comm->siblings = siblings_join(comm->base.token, in_process);
     await_turn(comm);
-    TRY(choose_route(comm, members, settings, options));
+    TRY(choose_transport(comm, members, settings, options));
     comm->base.tells_refusals = comm->base.ranks > 1;
     comm->base.checks_pointers = comm->rules.checks_pointers;
     return REDOP_OK;
@@ -212,6 +211,7 @@ static redop_status_t create(void *data) {
     gpu_comm_t *comm = calloc(1, sizeof *comm);
     if (!comm)
         return FAIL_NO_MEMORY();
+    comm->base.destroy = gpu_destroy;
     comm->nccl = request->nccl;
     comm->cancelled = request->options.cancelled;
     saved_error_t error = {0};
@@ -258,9 +258,4 @@ redop_status_t redop_comm_create_nccl_with(redop_comm_t *comm, nccl_comm_t nccl_
 
 redop_status_t redop_comm_create_nccl(redop_comm_t *comm, nccl_comm_t nccl_comm) {
     return redop_comm_create_nccl_with(comm, nccl_comm, 0);
-}
-
-int redop_comm_is_fused(redop_comm_t comm) {
-    return comm_check(comm, "redop_comm_is_fused") == REDOP_OK &&
-           (comm->transport == &peer_transport || comm->transport == &local_transport);
 }

@@ -27,13 +27,6 @@ redop_status_t call_admit(call_t *call) {
     return status;
 }
 
-redop_status_t call_run(call_t *call) {
-    redop_status_t status = REDOP_OK;
-    for (bool done = call_is_idle(call); !done && status == REDOP_OK;)
-        status = lockstep_step(&call, &done, 1);
-    return status;
-}
-
 static void account(const call_t *call) {
     redop_comm_t comm = call->comm;
     if (call->refused)

@@ -7,9 +7,10 @@
 #include "base/patience.h"
 #include "base/util.h"
 #include "comm/group.h"
+#include "comm/mpi_calls.h"
 #include "mpi/copy.h"
-#include "transport/cpu/comm.h"
 #include "transport/gpu/comm.h"
+#include "transport/lockstep.h"
 
 bool device_involved(const call_t *call) {
     return driver_in_use() && (call->op.device || pointer_device(call->send) >= 0 ||
@@ -85,8 +86,9 @@ static redop_status_t await_stream(host_comm_t *comm, redop_stream_t stream) {
     return driver_status(result, "the reduction on the GPU");
 }
 
-static redop_status_t launch_and_wait(gpu_comm_t *gpu, void *data) {
-    call_t *call = data, inner = *call;
+static redop_status_t launch_and_wait(gpu_comm_t *gpu, call_t *call) {
+    ON_DEVICE(&gpu->device);
+    call_t inner = *call;
     host_comm_t *comm = host_comm(call->comm);
     inner.comm = &gpu->base;
     inner.step = 0;
@@ -100,7 +102,7 @@ static redop_status_t launch_and_wait(gpu_comm_t *gpu, void *data) {
 
 static redop_status_t run_on_gpu(host_comm_t *comm, call_t *call) {
     saved_error_t error = {0};
-    if (error_save(&error, gpu_on_device(comm->gpu, launch_and_wait, call)) != REDOP_OK)
+    if (error_save(&error, launch_and_wait(gpu_comm(comm->gpu), call)) != REDOP_OK)
         host_fail(comm, failure_of_rank(FAILED_LOCALLY, (uint32_t)comm->base.rank));
     return error_take(&error);
 }
@@ -138,7 +140,7 @@ static redop_status_t run_through_host(host_comm_t *comm, call_t *call) {
     } else {
         bool done = error_save(&error, host_run_ready(comm, &staged.call)) == REDOP_OK;
         call->path = staged.call.path;
-        if (staged.out && (done || host_transport.failure(&comm->base)))
+        if (staged.out && (done || host_failure(&comm->base)))
             error_save(&error, copy_anywhere(call->recv, staged.out, call_output_bytes(call),
                                              call->stream));
     }

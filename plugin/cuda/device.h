@@ -28,6 +28,11 @@ typedef struct {
 redop_status_t device_enter(device_scope_t *scope, const device_t *device);
 void device_leave(const device_scope_t *scope);
 
+/* Makes the device current to the end of the enclosing block, or returns the failure. */
+#define ON_DEVICE(device)                                                                          \
+    __attribute__((cleanup(device_leave))) device_scope_t device_scope;                            \
+    TRY(device_enter(&device_scope, device))
+
 /* Lets this thread allocate and load while a stream is being captured. */
 int relaxed_capture_enter(void);
 void relaxed_capture_leave(int mode);

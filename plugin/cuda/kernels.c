@@ -10,19 +10,19 @@
 #include "cuda/wanted.h"
 
 const kernel_kind_t KERNEL_FOLD[] = {{"fold/fold", "redop_fold", NULL}};
-const kernel_kind_t KERNEL_FLAGGED[] = {{"collective/ll", "redop_flagged", NULL}};
-const kernel_kind_t KERNEL_FENCED[] = {{"collective/simple", "redop_fenced", NULL}};
+const kernel_kind_t KERNEL_LL[] = {{"collective/ll", "redop_ll", NULL}};
+const kernel_kind_t KERNEL_SIMPLE[] = {{"collective/simple", "redop_simple", NULL}};
 const kernel_kind_t KERNEL_PUT[] = {{"common/put", "redop_put", NULL}};
-const kernel_kind_t KERNEL_BRACKET[] = {
-    [BRACKET_OPEN] = {"collective/bracket", "redop_open_call", NULL},
-    [BRACKET_VOTE] = {"collective/bracket", "redop_vote", NULL},
-    [BRACKET_CLOSE] = {"collective/bracket", "redop_close_call", NULL}};
+const kernel_kind_t KERNEL_GUARD[] = {
+    [GUARD_OPEN] = {"collective/guard", "redop_open_call", NULL},
+    [GUARD_VOTE] = {"collective/guard", "redop_vote", NULL},
+    [GUARD_CLOSE] = {"collective/guard", "redop_close_call", NULL}};
 static const kernel_kind_t KERNEL_DESCRIBE[] = {{"common/describe", NULL, NULL}};
 
 /* A general kernel's key has no variant, and its family in place of a rank count. */
 static const kernel_kind_t KERNEL_GENERAL[] = {{"fold/general_fold", "redop_fold", NULL},
-                                               {"collective/ll", "redop_flagged", NULL},
-                                               {"collective/simple", "redop_fenced", NULL}};
+                                               {"collective/ll", "redop_ll", NULL},
+                                               {"collective/simple", "redop_simple", NULL}};
 
 /* A variant's list also remembers which general kernel stands in, until its own is put in front. */
 struct loaded_kernel {

@@ -21,10 +21,10 @@ typedef struct {
     int ranks;
 } kernel_key_t;
 
-extern const kernel_kind_t KERNEL_FOLD[1], KERNEL_FLAGGED[1], KERNEL_FENCED[1];
+extern const kernel_kind_t KERNEL_FOLD[1], KERNEL_LL[1], KERNEL_SIMPLE[1];
 /* These depend on no op, and take a NULL variant. */
-enum { BRACKET_OPEN, BRACKET_VOTE, BRACKET_CLOSE, BRACKET_KERNELS };
-extern const kernel_kind_t KERNEL_PUT[1], KERNEL_BRACKET[BRACKET_KERNELS];
+enum { GUARD_OPEN, GUARD_VOTE, GUARD_CLOSE, GUARD_KERNELS };
+extern const kernel_kind_t KERNEL_PUT[1], KERNEL_GUARD[GUARD_KERNELS];
 
 /* The general kernel that stands in for this kind; a key with no kind if none does. */
 kernel_key_t kernel_general(const kernel_kind_t *kind, general_family_t family);

@@ -14,8 +14,8 @@ static redop_status_t compile(const variant_t *variant, const kernel_kind_t *kin
 
 static redop_status_t compile_peer_kernels(const variant_t *variant, int ranks, int sm) {
     if (variant_fits_lines(variant))
-        TRY(compile(variant, KERNEL_FLAGGED, ranks, sm));
-    return compile(variant, KERNEL_FENCED, ranks, sm);
+        TRY(compile(variant, KERNEL_LL, ranks, sm));
+    return compile(variant, KERNEL_SIMPLE, ranks, sm);
 }
 
 /* Which of these a rank needs depends on where the ranks are placed. */
@@ -51,7 +51,7 @@ redop_status_t redop_precompile(const char *name, redop_type_t type, unsigned fl
     if (!(op.named->traits & OP_BUILT_IN))
         TRY(kernel_describe(&(variant_t){.definition = op.variant->definition, .type = op.type}));
     TRY(compile(NULL, KERNEL_PUT, 0, sm));
-    TRY(compile(NULL, KERNEL_BRACKET, 0, sm));
+    TRY(compile(NULL, KERNEL_GUARD, 0, sm));
     TRY(compile(op.variant, KERNEL_FOLD, gpu_fold_ranks(op.variant, ranks), sm));
     if (flags & REDOP_FOR_NODES)
         TRY(compile_subtree_folds(op.variant, ranks, sm));

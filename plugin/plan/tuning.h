@@ -16,11 +16,14 @@
 #define STAGING_BYTES_PER_GPU (32 * MIB)
 #define ALLREDUCE_STAGING_BYTES_PER_GPU (16 * MIB)
 
-/* The packs that a block sends with flags: as few as the blocks allow down to the first figure, in
- * one shot up to the second, and at all up to the third, since fences cost more with more ranks. */
-#define FLAGGED_PACKS_PER_BLOCK ((size_t)256)
+/* An LL call takes another block for each this many packs, until it has all that it may. */
+#define LL_PACKS_PER_BLOCK ((size_t)256)
+/* If a block would send more packs than this in one shot, two shots are quicker. */
 #define ONE_SHOT_MOST_PACKS ((size_t)448)
-#define FLAGGED_MOST_PACKS_PER_RANK ((size_t)512)
+/* If a block would send more packs than this times the ranks, Simple is quicker. The limit grows
+ * with the ranks because Simple's barriers do. */
+#define LL_MOST_PACKS_PER_RANK ((size_t)512)
+/* A Simple call takes fewer blocks rather than give a warp group a smaller tile than this. */
 #define MIN_TILE_PACKS ((size_t)64)
 
 /* The nccl path: bytes received in a round. */

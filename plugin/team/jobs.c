@@ -11,7 +11,7 @@
 
 typedef struct worker {
     const redop_job_t *first, *end;
-    struct worker *crew, *crew_end;
+    struct worker *workers, *workers_end;
     _Atomic uint64_t turn;
     _Atomic(const job_step_t *) step; /* until it has been posted */
     int step_result;
@@ -25,14 +25,14 @@ static _Thread_local worker_t *self;
 bool job_has_turn(uint64_t token) {
     uint64_t unknown = TURN_UNKNOWN;
     atomic_compare_exchange_strong(&self->turn, &unknown, token / 2 + 1);
-    for (const worker_t *other = self->crew; other < self->crew_end; other++)
+    for (const worker_t *other = self->workers; other < self->workers_end; other++)
         if (atomic_load(&other->turn) < atomic_load(&self->turn))
             return false;
     return true;
 }
 
 static bool must_post_for_all(void) {
-    for (const worker_t *other = self->crew; other < self->crew_end; other++)
+    for (const worker_t *other = self->workers; other < self->workers_end; other++)
         if (atomic_load(&other->step) ? other < self : atomic_load(&other->turn) == TURN_UNKNOWN)
             return false;
     return true;
@@ -63,7 +63,7 @@ int job_step_together(const job_step_t *step) {
     atomic_store(&self->step, step);
     while (atomic_load(&self->step)) {
         if (must_post_for_all() && atomic_load(&self->step))
-            post_steps(self, self->crew_end);
+            post_steps(self, self->workers_end);
         else
             sleep_microseconds(50);
     }
@@ -80,16 +80,16 @@ static void *work(void *data) {
     return NULL;
 }
 
-static size_t hire(worker_t *crew, const redop_job_t *jobs, size_t count) {
-    size_t hired = 0;
+static size_t assign_workers(worker_t *workers, const redop_job_t *jobs, size_t count) {
+    size_t assigned = 0;
     for (const redop_job_t *job = jobs; job < jobs + count; job++) {
         size_t i = 0;
-        while (i < hired && crew[i].first->key != job->key)
+        while (i < assigned && workers[i].first->key != job->key)
             i++;
-        if (i == hired)
-            crew[hired++] = (worker_t){.first = job, .end = jobs + count, .crew = crew};
+        if (i == assigned)
+            workers[assigned++] = (worker_t){.first = job, .end = jobs + count, .workers = workers};
     }
-    return hired;
+    return assigned;
 }
 
 static void start(worker_t *worker) {
@@ -108,20 +108,20 @@ redop_status_t redop_run_jobs(const redop_job_t *jobs, size_t count) {
         return FAIL(REDOP_INVALID, "redop_run_jobs: jobs is NULL");
     if (self && count == 1) /* a step of the job that this thread is running, so in its turn */
         return jobs->run(jobs->data);
-    worker_t *crew = calloc(count, sizeof *crew);
-    if (!crew)
+    worker_t *workers = calloc(count, sizeof *workers);
+    if (!workers)
         return FAIL_NO_MEMORY();
-    worker_t *end = crew + hire(crew, jobs, count);
-    for (worker_t *worker = crew; worker < end; worker++) {
-        worker->crew_end = end;
+    worker_t *end = workers + assign_workers(workers, jobs, count);
+    for (worker_t *worker = workers; worker < end; worker++) {
+        worker->workers_end = end;
         start(worker);
     }
     saved_error_t first = {0};
-    for (worker_t *worker = crew; worker < end; worker++) {
+    for (worker_t *worker = workers; worker < end; worker++) {
         if (worker->started)
             pthread_join(worker->thread, NULL);
         error_save(&first, error_take(&worker->error));
     }
-    free(crew);
+    free(workers);
     return error_take(&first);
 }

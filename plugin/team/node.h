@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/patience.h"
-#include "kernels/abi.h"
+#include "kernels/failure.h"
 #include "team/arena.h"
 
 /* What a rank says when a call starts. With a few bytes of data it fits one cache line. */

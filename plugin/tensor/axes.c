@@ -38,8 +38,8 @@ static void choose_columns(reduction_t *r) {
 }
 
 /* For a tensor that is not empty. Sets all of `r` that describes src. */
-static redop_status_t describe(const call_t *call, reduction_t *r, int dims, const int64_t *shape,
-                               const int64_t *strides, unsigned axes) {
+static redop_status_t describe(const tensor_call_t *call, reduction_t *r, int dims,
+                               const int64_t *shape, const int64_t *strides, unsigned axes) {
     size_t size = op_in_size(call->op), dense = r->segments * r->length, below = 0;
     r->span = (buffer_t){"src", r->src, size, 0};
     for (int d = 0; d < dims; d++) {
@@ -58,7 +58,7 @@ static redop_status_t describe(const call_t *call, reduction_t *r, int dims, con
     return REDOP_OK;
 }
 
-static redop_status_t check_length(const call_t *call, size_t length) {
+static redop_status_t check_length(const tensor_call_t *call, size_t length) {
     if (length > INT32_MAX)
         return FAIL(
             REDOP_UNSUPPORTED,
@@ -72,8 +72,9 @@ static redop_status_t check_length(const call_t *call, size_t length) {
     return op_check_sources(call->op, (int)length);
 }
 
-static redop_status_t reduce_axes(call_t *call, const void *src, int dims, const int64_t *shape,
-                                  const int64_t *strides, unsigned axes, void *dst) {
+static redop_status_t reduce_axes(tensor_call_t *call, const void *src, int dims,
+                                  const int64_t *shape, const int64_t *strides, unsigned axes,
+                                  void *dst) {
     reduction_t r = {.src = src, .dst = dst, .segments = 1, .length = 1};
     for (int d = 0; d < dims; d++) {
         size_t *product = axes >> d & 1 ? &r.length : &r.segments;
@@ -95,7 +96,7 @@ redop_status_t redop_reduce_axes(redop_t op, const void *src, int dims, const in
                                  const int64_t *strides, unsigned axes, void *dst,
                                  redop_stream_t stream) {
     TRACE(__func__);
-    call_t call = {.function = __func__, .op = op, .stream = stream};
+    tensor_call_t call = {.function = __func__, .op = op, .stream = stream};
     TRY(op_check(op, call.function));
     if (dims < 0 || dims > REDOP_MAX_DIMS)
         return FAIL(REDOP_INVALID, "%s: dims is %d; it must be from 0 to %d", call.function, dims,
@@ -115,7 +116,7 @@ redop_status_t redop_reduce_axes(redop_t op, const void *src, int dims, const in
 redop_status_t redop_segment_reduce(redop_t op, const void *src, size_t segments, size_t length,
                                     size_t width, void *dst, redop_stream_t stream) {
     TRACE(__func__);
-    call_t call = {.function = __func__, .op = op, .stream = stream};
+    tensor_call_t call = {.function = __func__, .op = op, .stream = stream};
     TRY(op_check(op, call.function));
     const int64_t shape[] = {(int64_t)segments, (int64_t)length, (int64_t)width};
     return reduce_axes(&call, src, 3, shape, NULL, 1U << 1, dst);
@@ -126,7 +127,7 @@ redop_status_t redop_segment_reduce_offsets(redop_t op, const void *src, size_t 
                                             size_t segments, size_t width, void *dst,
                                             redop_stream_t stream) {
     TRACE(__func__);
-    call_t call = {.function = __func__, .op = op, .stream = stream};
+    tensor_call_t call = {.function = __func__, .op = op, .stream = stream};
     TRY(op_check(op, call.function));
     if (op->sources)
         return FAIL(

@@ -39,14 +39,14 @@ redop_status_t redop_tensor_status(void) {
     }
 }
 
-redop_status_t call_extent(const call_t *call, size_t *bytes, size_t rows, size_t width,
+redop_status_t call_extent(const tensor_call_t *call, size_t *bytes, size_t rows, size_t width,
                            size_t size) {
     size_t row_bytes;
     TRY(check_extent(&row_bytes, width, size, call->function));
     return check_extent(bytes, rows, row_bytes, call->function);
 }
 
-redop_status_t call_indices(const call_t *call, indices_t *indices, buffer_t *buffer,
+redop_status_t call_indices(const tensor_call_t *call, indices_t *indices, buffer_t *buffer,
                             redop_type_t type, size_t count, size_t limit) {
     if (type != REDOP_I32 && type != REDOP_U32 && type != REDOP_I64 && type != REDOP_U64)
         return FAIL(REDOP_INVALID, "%s: the type of %s is %s; it must be i32, u32, i64 or u64",
@@ -59,7 +59,7 @@ redop_status_t call_indices(const call_t *call, indices_t *indices, buffer_t *bu
     return check_extent(&buffer->bytes, count, buffer->alignment, call->function);
 }
 
-static redop_status_t check_placement(const call_t *call, const buffer_t *buffer,
+static redop_status_t check_placement(const tensor_call_t *call, const buffer_t *buffer,
                                       const buffer_t *dst) {
     if (buffer->bytes && !buffer->data)
         return FAIL(REDOP_INVALID, "%s: %s is NULL", call->function, buffer->name);
@@ -72,13 +72,13 @@ static redop_status_t check_placement(const call_t *call, const buffer_t *buffer
     return REDOP_OK;
 }
 
-static redop_status_t check_reach(const call_t *call, const buffer_t *buffer) {
+static redop_status_t check_reach(const tensor_call_t *call, const buffer_t *buffer) {
     redop_status_t status =
         check_device_buffer(&call->device, buffer->data, buffer->bytes, call->stream, buffer->name);
     return status == REDOP_OK ? status : FAIL(status, "%s: %s", call->function, redop_last_error());
 }
 
-static redop_status_t check_on_device(call_t *call, const buffer_t *buffers, size_t count) {
+static redop_status_t check_on_device(tensor_call_t *call, const buffer_t *buffers, size_t count) {
     const op_t *op = call->op;
     for (size_t i = 0; i < count; i++)
         TRY(check_reach(call, &buffers[i]));
@@ -90,7 +90,7 @@ static redop_status_t check_on_device(call_t *call, const buffer_t *buffers, siz
     return REDOP_OK;
 }
 
-redop_status_t call_begin(call_t *call, const buffer_t *buffers, size_t count) {
+redop_status_t call_begin(tensor_call_t *call, const buffer_t *buffers, size_t count) {
     for (size_t i = 0; i < count; i++)
         TRY(check_placement(call, &buffers[i], buffers));
     TRY(device_current(&call->device,
@@ -100,7 +100,7 @@ redop_status_t call_begin(call_t *call, const buffer_t *buffers, size_t count) {
     return status == REDOP_OK ? status : call_end(call, status);
 }
 
-redop_status_t call_end(const call_t *call, redop_status_t status) {
+redop_status_t call_end(const tensor_call_t *call, redop_status_t status) {
     device_leave(&call->scope);
     return status;
 }
@@ -112,7 +112,7 @@ typedef struct known_kind {
     char defines[256];
 } known_kind_t;
 
-redop_status_t call_kernel(const call_t *call, gpu_function_t *kernel, variant_t *variant,
+redop_status_t call_kernel(const tensor_call_t *call, gpu_function_t *kernel, variant_t *variant,
                            const kernel_kind_t *pattern, ...) {
     static _Atomic(known_kind_t *) all;
     known_kind_t wanted = {*pattern, atomic_load(&all), ""}, *known = wanted.next;
@@ -134,11 +134,11 @@ redop_status_t call_kernel(const call_t *call, gpu_function_t *kernel, variant_t
     return kernel_get(kernel, variant, &known->kind, 0, &call->device);
 }
 
-redop_status_t call_borrow(const call_t *call, char **scratch, size_t bytes) {
+redop_status_t call_borrow(const tensor_call_t *call, char **scratch, size_t bytes) {
     return CU(MemAllocAsync, scratch, bytes, call->stream);
 }
 
-redop_status_t call_give_back(const call_t *call, char *scratch, redop_status_t status) {
+redop_status_t call_give_back(const tensor_call_t *call, char *scratch, redop_status_t status) {
     cu.MemFreeAsync(scratch, call->stream);
     return status;
 }

@@ -24,32 +24,32 @@ typedef struct {
     device_t device;
     device_scope_t scope;
     uint64_t *fault;
-} call_t;
+} tensor_call_t;
 
 /* The bytes in rows x width elements, refused if no address range could hold them. */
-redop_status_t call_extent(const call_t *call, size_t *bytes, size_t rows, size_t width,
+redop_status_t call_extent(const tensor_call_t *call, size_t *bytes, size_t rows, size_t width,
                            size_t size);
 
 /* Describes `count` integers of `type`, of which the good ones are below `limit`. */
-redop_status_t call_indices(const call_t *call, indices_t *indices, buffer_t *buffer,
+redop_status_t call_indices(const tensor_call_t *call, indices_t *indices, buffer_t *buffer,
                             redop_type_t type, size_t count, size_t limit);
 
 /* Checks the buffers, of which the first is dst, and makes their device current. If it succeeds,
  * call_end must follow. */
-redop_status_t call_begin(call_t *call, const buffer_t *buffers, size_t count);
+redop_status_t call_begin(tensor_call_t *call, const buffer_t *buffers, size_t count);
 /* Returns `status`. */
-redop_status_t call_end(const call_t *call, redop_status_t status);
+redop_status_t call_end(const tensor_call_t *call, redop_status_t status);
 
 /* kernel_get, for a kind whose `defines` is a printf format for the arguments that follow. */
-redop_status_t call_kernel(const call_t *call, gpu_function_t *kernel, variant_t *variant,
+redop_status_t call_kernel(const tensor_call_t *call, gpu_function_t *kernel, variant_t *variant,
                            const kernel_kind_t *pattern, ...);
 
 /* What redop_tensor_last_path is to say. */
 void call_took(const char *path);
 
 /* Scratch memory, in stream order. */
-redop_status_t call_borrow(const call_t *call, char **scratch, size_t bytes);
+redop_status_t call_borrow(const tensor_call_t *call, char **scratch, size_t bytes);
 /* Returns `status`. */
-redop_status_t call_give_back(const call_t *call, char *scratch, redop_status_t status);
+redop_status_t call_give_back(const tensor_call_t *call, char *scratch, redop_status_t status);
 
 #endif

@@ -39,7 +39,7 @@ redop_status_t redop_scatter_reduce(redop_t op, const void *src, const void *ind
                                     redop_type_t index_type, size_t count, size_t width, void *dst,
                                     size_t rows, unsigned flags, redop_stream_t stream) {
     TRACE(__func__);
-    call_t call = {.function = __func__, .op = op, .stream = stream};
+    tensor_call_t call = {.function = __func__, .op = op, .stream = stream};
     TRY(op_check(op, call.function));
     if (flags & ~(unsigned)(REDOP_SCATTER_IN_F32 | REDOP_SCATTER_FAST))
         return FAIL(REDOP_INVALID,

@@ -21,13 +21,13 @@ typedef struct {
 } scatter_t;
 
 /* Accumulates in dst's own type. */
-redop_status_t scatter_by_atomics(const call_t *call, const scatter_t *s);
+redop_status_t scatter_by_atomics(const tensor_call_t *call, const scatter_t *s);
 
 /* Accumulates a narrow float in f32 scratch, and rounds it once. dst has at least one row. */
-redop_status_t scatter_in_f32(const call_t *call, const scatter_t *s);
+redop_status_t scatter_in_f32(const tensor_call_t *call, const scatter_t *s);
 
 /* `which` names one of the kernels of kernels/tensor/scatter.cuh. */
-redop_status_t scatter_kernel(gpu_function_t *kernel, const call_t *call, const scatter_t *s,
+redop_status_t scatter_kernel(gpu_function_t *kernel, const tensor_call_t *call, const scatter_t *s,
                               const char *which, size_t lanes);
 
 /* As many elements of a row as one atomic can take, and one if that would not fill a word. */

@@ -2,7 +2,7 @@
  * (kernels/tensor/scatter.cuh). */
 #include "tensor/scatter.h"
 
-redop_status_t scatter_kernel(gpu_function_t *kernel, const call_t *call, const scatter_t *s,
+redop_status_t scatter_kernel(gpu_function_t *kernel, const tensor_call_t *call, const scatter_t *s,
                               const char *which, size_t lanes) {
     static const kernel_kind_t pattern = {
         "tensor/scatter", "redop_scatter",
@@ -28,7 +28,8 @@ size_t scatter_lanes(const scatter_t *s, int sm) {
     return 1;
 }
 
-static redop_status_t launch(const call_t *call, const scatter_t *s, scatter_params_t *params) {
+static redop_status_t launch(const tensor_call_t *call, const scatter_t *s,
+                             scatter_params_t *params) {
     enum { UPDATES_PER_FLUSH = 8 }; /* below this, a table costs more than it saves */
     size_t slots = s->rows * s->width, updates = s->count * s->width;
     size_t capacity = TABLE_BYTES / max_size(s->dst_type->size, 4);
@@ -52,8 +53,8 @@ static redop_status_t launch(const call_t *call, const scatter_t *s, scatter_par
 }
 
 /* Copies dst's bytes of its ragged words to the words that stand in for them, or back. */
-static redop_status_t copy_ragged(const call_t *call, const scatter_params_t *params, size_t bytes,
-                                  bool back) {
+static redop_status_t copy_ragged(const tensor_call_t *call, const scatter_params_t *params,
+                                  size_t bytes, bool back) {
     uintptr_t begin = (uintptr_t)params->dst;
     for (size_t i = 0; i < 2; i++) {
         if (!params->ragged[i])
@@ -66,7 +67,7 @@ static redop_status_t copy_ragged(const call_t *call, const scatter_params_t *pa
     return REDOP_OK;
 }
 
-static redop_status_t launch_ragged(const call_t *call, const scatter_t *s,
+static redop_status_t launch_ragged(const tensor_call_t *call, const scatter_t *s,
                                     scatter_params_t *params, size_t bytes) {
     TRY(CU(MemsetD32Async, params->stand_ins, 0, 2, call->stream));
     TRY(copy_ragged(call, params, bytes, false));
@@ -74,7 +75,7 @@ static redop_status_t launch_ragged(const call_t *call, const scatter_t *s,
     return copy_ragged(call, params, bytes, true);
 }
 
-redop_status_t scatter_by_atomics(const call_t *call, const scatter_t *s) {
+redop_status_t scatter_by_atomics(const tensor_call_t *call, const scatter_t *s) {
     scatter_params_t params = {
         .src = s->src, .dst = s->dst, .index = s->index, .fault = call->fault};
     size_t bytes = s->rows * s->width * s->dst_type->size;

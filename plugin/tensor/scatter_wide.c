@@ -28,7 +28,7 @@ static size_t lanes_that_fit(const scatter_t *s, size_t width, size_t lanes) {
     return width % lanes == 0 && (uintptr_t)s->dst % (lanes * s->dst_type->size) == 0 ? lanes : 1;
 }
 
-static redop_status_t get_converter(converter_t *c, const call_t *call, const scatter_t *s,
+static redop_status_t get_converter(converter_t *c, const tensor_call_t *call, const scatter_t *s,
                                     size_t rows, size_t width) {
     static const kernel_kind_t pattern = {
         "tensor/scatter_convert", "redop_convert",
@@ -41,7 +41,7 @@ static redop_status_t get_converter(converter_t *c, const call_t *call, const sc
     return call_kernel(call, &c->narrow, NULL, &pattern, s->dst_type->row, lanes, false);
 }
 
-static redop_status_t convert(const call_t *call, converter_t *c, gpu_function_t half) {
+static redop_status_t convert(const tensor_call_t *call, converter_t *c, gpu_function_t half) {
     return kernel_launch(half, c->blocks, SCATTER_THREADS, call->stream, (void *[]){&c->params});
 }
 
@@ -55,7 +55,7 @@ static scatter_t into_scratch(const scatter_t *s, char *scratch) {
     return wide;
 }
 
-static redop_status_t launch_dense(const call_t *call, const scatter_t *s, char *scratch) {
+static redop_status_t launch_dense(const tensor_call_t *call, const scatter_t *s, char *scratch) {
     converter_t converter;
     TRY(get_converter(&converter, call, s, 1, s->rows * s->width));
     converter.params.wide = scratch;
@@ -82,7 +82,7 @@ static sparse_layout_t lay_out(const scatter_t *s) {
     return layout;
 }
 
-static redop_status_t count_rows(const call_t *call, const scatter_t *s, row_map_t map) {
+static redop_status_t count_rows(const tensor_call_t *call, const scatter_t *s, row_map_t map) {
     static const kernel_kind_t pattern = {"tensor/scatter_map", "redop_count_rows",
                                           "#define SCATTER_COUNT_ROWS"};
     indices_t index = s->index;
@@ -93,7 +93,7 @@ static redop_status_t count_rows(const call_t *call, const scatter_t *s, row_map
                          call->stream, (void *[]){&map, &index, &count});
 }
 
-static redop_status_t launch_sparse(const call_t *call, const scatter_t *s,
+static redop_status_t launch_sparse(const tensor_call_t *call, const scatter_t *s,
                                     const sparse_layout_t *layout, char *scratch) {
     row_map_t map = {.entries = (row_entry_t *)(scratch + layout->entries_at),
                      .capacity = layout->capacity,
@@ -126,7 +126,7 @@ static redop_status_t launch_sparse(const call_t *call, const scatter_t *s,
     return convert(call, &converter, converter.narrow);
 }
 
-redop_status_t scatter_in_f32(const call_t *call, const scatter_t *s) {
+redop_status_t scatter_in_f32(const tensor_call_t *call, const scatter_t *s) {
     char *scratch;
     if (widens_all_rows(s)) {
         TRY(call_borrow(call, &scratch, s->rows * s->width * sizeof(float)));

@@ -17,7 +17,7 @@ enum {
     BLOCKS_FOR_LIST = 32,    /* where only the device knows the amount of work */
 };
 
-/* In a step, each thread of a team reduces one run. */
+/* In a step, each thread of a lane group reduces one run. */
 enum {
     LOG_WARP = 5,
     LOG_FEWEST_STEPS = 3, /* of a piece: fewer would not pay for writing a partial result */
@@ -30,7 +30,7 @@ enum {
 enum { RAGGED_MEAN_RUNS = 16, RAGGED_MOST_RUNS = 128, RAGGED_PARTIAL_BYTES = 16 };
 
 typedef struct {
-    const call_t *call;
+    const tensor_call_t *call;
     segment_params_t params;
     uint32_t reading, run, merge_run, partial_bytes;
     bool ragged;
@@ -73,20 +73,20 @@ static uint32_t choose_run(uint32_t reading, uint32_t leaf_bytes, uint32_t parti
 /* Lanes go to adjacent columns first, up to 2^log_columns, and then to runs of `leaves`. */
 static void shape_warp(segment_params_t *p, uint32_t log_columns, size_t leaves, uint32_t run) {
     p->log_columns = (uint32_t)min_size(log2_up(p->columns), log_columns);
-    p->log_team = (uint32_t)min_size(log2_up(divide_up(leaves, run)), LOG_WARP - p->log_columns);
+    p->log_width = (uint32_t)min_size(log2_up(divide_up(leaves, run)), LOG_WARP - p->log_columns);
     p->tiles = divide_up(p->columns, (size_t)1 << p->log_columns);
 }
 
-/* With segments to spare, smaller teams that take several steps waste less. Two lanes still read a
- * whole cache line at a time. */
+/* With segments to spare, smaller lane groups that take several steps waste less. Two lanes still
+ * read a whole cache line at a time. */
 static void shape_warp_for(plan_t *plan, size_t leaves, uint32_t run) {
     segment_params_t *p = &plan->params;
     shape_warp(p, LOG_WARP, leaves, run);
     size_t enough = THREADS_TO_FILL * (size_t)plan->call->device.multiprocessors;
-    while (p->log_team + p->log_columns > 1 && p->log_team > 0 &&
-           leaves < (size_t)STEPS_TO_SPREAD * run << p->log_team &&
-           p->segments * p->tiles << (p->log_team + p->log_columns) > enough)
-        p->log_team--;
+    while (p->log_width + p->log_columns > 1 && p->log_width > 0 &&
+           leaves < (size_t)STEPS_TO_SPREAD * run << p->log_width &&
+           p->segments * p->tiles << (p->log_width + p->log_columns) > enough)
+        p->log_width--;
 }
 
 /* The longest piece that still leaves enough threads, given the leaves in all segments. */
@@ -96,7 +96,7 @@ static uint32_t choose_log_piece(const plan_t *plan, size_t leaves, uint32_t run
     size_t threads = threads_each * (size_t)plan->call->device.multiprocessors;
     size_t log_steps = log2_up(leaves / run * (p->tiles << p->log_columns) / threads);
     log_steps = min_size(max_size(log_steps, LOG_FEWEST_STEPS), LOG_MOST_STEPS);
-    return (uint32_t)log_steps + p->log_team + log2_up(run);
+    return (uint32_t)log_steps + p->log_width + log2_up(run);
 }
 
 static bool is_flat(const segment_params_t *p) {
@@ -105,9 +105,9 @@ static bool is_flat(const segment_params_t *p) {
 
 static redop_status_t launch_kernel(plan_t *plan, gpu_function_t kernel, size_t jobs,
                                     size_t blocks_each) {
-    const call_t *call = plan->call;
+    const tensor_call_t *call = plan->call;
     segment_params_t *p = &plan->params;
-    size_t threads = jobs * p->tiles << (p->log_team + p->log_columns);
+    size_t threads = jobs * p->tiles << (p->log_width + p->log_columns);
     size_t blocks = min_size(divide_up(threads, SEGMENT_THREADS),
                              blocks_each * (size_t)call->device.multiprocessors);
     return kernel_launch(kernel, blocks, SEGMENT_THREADS, call->stream,
@@ -133,12 +133,13 @@ static uint32_t run_covering(const plan_t *plan, size_t length) {
     return (uint32_t)min_size(max_size((size_t)1 << log2_up(length), in_a_vector), plan->run);
 }
 
-/* Whether one step of a team covers a segment, and without leaving a large team half idle. */
+/* Whether one step of a lane group covers a segment, and without leaving a large lane group half
+ * idle. */
 static bool suits_batch(const plan_t *plan) {
     const segment_params_t *p = &plan->params;
-    size_t runs = divide_up(p->length, plan->run), team = (size_t)1 << log2_up(runs);
+    size_t runs = divide_up(p->length, plan->run), width = (size_t)1 << log2_up(runs);
     return plan->reading == READ_ALONG && is_flat(p) && p->outer.strides[0] >= 0 && runs <= WARP &&
-           (team <= 4 || 4 * runs > 3 * team);
+           (width <= 4 || 4 * runs > 3 * width);
 }
 
 static redop_status_t reduce_in_batches(plan_t *plan) {
@@ -184,7 +185,7 @@ static bool suits_ragged(const plan_t *plan, size_t mean) {
 }
 
 static redop_status_t reduce_short(plan_t *plan) {
-    const call_t *call = plan->call;
+    const tensor_call_t *call = plan->call;
     segment_params_t *p = &plan->params;
     if (!plan->ragged)
         return launch(plan, PASS_SHORT, p->segments, BLOCKS_TO_FILL);
@@ -206,8 +207,8 @@ static redop_status_t reduce_with_list(plan_t *plan, size_t rows) {
     return launch(plan, PASS_MERGE, p->list_capacity, BLOCKS_FOR_LIST);
 }
 
-/* The host knows only the mean length. Teams are sized for that, and a segment that turns out much
- * longer is put on a list, for whole warps to reduce in pieces. */
+/* The host knows only the mean length. Lane groups are sized for that, and a segment that turns out
+ * much longer is put on a list, for whole warps to reduce in pieces. */
 static redop_status_t reduce_by_offsets(plan_t *plan, size_t rows) {
     segment_params_t *p = &plan->params;
     size_t mean = rows / p->segments;
@@ -220,7 +221,7 @@ static redop_status_t reduce_by_offsets(plan_t *plan, size_t rows) {
     p->longest = plan->call->op->named->traits & OP_AVERAGES ? MAX_AVERAGED : INT32_MAX;
     plan->ragged = suits_ragged(plan, mean);
     p->longest_short =
-        plan->ragged ? RAGGED_MOST_RUNS * plan->run : plan->run << (p->log_team + LOG_SHORT_STEPS);
+        plan->ragged ? RAGGED_MOST_RUNS * plan->run : plan->run << (p->log_width + LOG_SHORT_STEPS);
     if (rows <= p->longest_short)
         return reduce_short(plan);
 
@@ -240,7 +241,7 @@ static redop_status_t reduce_by_offsets(plan_t *plan, size_t rows) {
     return call_give_back(plan->call, scratch, reduce_with_list(plan, rows));
 }
 
-redop_status_t segment_reduce(const call_t *call, const reduction_t *r) {
+redop_status_t segment_reduce(const tensor_call_t *call, const reduction_t *r) {
     const op_t *op = call->op;
     uint32_t reading = choose_reading(op, r), in_size = op->variant->layout.in_size;
     uint32_t lanes = reading == READ_ACROSS ? variant_lanes(op->variant) : 1;

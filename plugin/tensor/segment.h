@@ -18,6 +18,6 @@ typedef struct {
 } reduction_t;
 
 /* Between call_begin and call_end. There is at least one segment and one column. */
-redop_status_t segment_reduce(const call_t *call, const reduction_t *reduction);
+redop_status_t segment_reduce(const tensor_call_t *call, const reduction_t *reduction);
 
 #endif

@@ -2,7 +2,8 @@
 
 #include "base/util.h"
 
-redop_status_t lockstep_step(call_t *const *calls, bool *done, size_t count) {
+/* One step of each call. A call that fails is done. */
+static redop_status_t lockstep_step(call_t *const *calls, bool *done, size_t count) {
     saved_error_t first = {0};
     for (size_t i = 0; i < count; i++) {
         const transport_t *transport = calls[i]->comm->transport;
@@ -18,6 +19,13 @@ redop_status_t lockstep_step(call_t *const *calls, bool *done, size_t count) {
         calls[i]->step++;
     }
     return first.status ? error_take(&first) : REDOP_OK;
+}
+
+redop_status_t call_run(call_t *call) {
+    redop_status_t status = REDOP_OK;
+    for (bool done = call_is_idle(call); !done && status == REDOP_OK;)
+        status = lockstep_step(&call, &done, 1);
+    return status;
 }
 
 enum { BY_COMM, BY_STREAM, ORDERS };

@@ -3,10 +3,10 @@
 #ifndef REDOP_TRANSPORT_LOCKSTEP_H
 #define REDOP_TRANSPORT_LOCKSTEP_H
 
-#include "transport/comm.h"
+#include "transport/call.h"
 
-/* One step of each call. A call that fails is done. */
-redop_status_t lockstep_step(call_t *const *calls, bool *done, size_t count);
+/* Runs one admitted call to its end. */
+redop_status_t call_run(call_t *call);
 
 /* Calls on one communicator keep their order. As in NCCL, calls that share a stream go communicator
  * by communicator, in an order that all ranks share, however each rank has listed them. */

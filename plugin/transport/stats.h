@@ -26,7 +26,7 @@
 typedef enum { EACH_PATH(PATH_ENUMERATE) PATH_COUNT } path_t;
 
 const char *path_name(path_t path);
-/* Why a call takes it, given its communicator's route. */
+/* Why a call takes it, given its communicator's transport. */
 const char *path_reason(path_t path);
 
 void stats_count(path_t path);

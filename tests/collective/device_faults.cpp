@@ -125,7 +125,7 @@ TEST_F(DeviceFaults, NoPeerWritesARegisteredBufferOnceItsCallHasFailed) {
 }
 
 // Rank 1's last step is to fetch rank 0's results, which may be after rank 0 has ended.
-TEST_F(DeviceFaults, ARankMayDestroyWhileAPeerStillReadsItsWindow) {
+TEST_F(DeviceFaults, ARankMayDestroyWhileAPeerStillReadsItsScratch) {
     renew(Route::memory);
     ASSERT_OK(call(lagging_sum(30000).get()));
     ASSERT_OK(redop_comm_destroy(std::exchange(comm, nullptr)));

@@ -51,7 +51,7 @@ TEST(Collectives, KnownCasesOnEveryPath) {
         trial.result = known.result;
         add_on_every_path(trials, trial);
     }
-    for (Trial &trial : trials) // large enough to leave the flagged range, and no more
+    for (Trial &trial : trials) // large enough to leave LL's range, and no more
         if (trial.path > Path::medium && trial.path != Path::small_messages)
             trial.count = 16 * (10000 / oracle::in_size(trial.op));
     run_all(trials);

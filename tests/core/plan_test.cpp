@@ -72,36 +72,36 @@ TEST(Plan, TwoShotsSendNoMoreThanARing) {
     }
 }
 
-TEST(Plan, PeerCallsFitAWindowThatFitsTheScratch) {
+TEST(Plan, PeerCallsFitALayoutThatFitsTheScratch) {
     std::mt19937_64 random(3);
-    int flagged[2] = {}; // in one shot, and in two
+    int with_ll[2] = {}; // in one shot, and in two
     for (int trial = 0; trial < 20000; trial++) {
         shape_t shape = random_shape(random, MAX_PEERS, 36);
         size_t scratch = size_t{4} << (20 + random() % 6), limit = 1 + random() % 128;
-        window_plan_t window =
-            window_plan(shape.ranks, 1 + static_cast<int>(random() % shape.ranks),
-                        1 + random() % 128, random() % (4 << 20), scratch);
-        ASSERT_LE(window.total_bytes, scratch);
+        scratch_layout_t layout =
+            scratch_layout(shape.ranks, 1 + static_cast<int>(random() % shape.ranks),
+                           1 + random() % 128, random() % (4 << 20), scratch);
+        ASSERT_LE(layout.total_bytes, scratch);
         size_t lanes = pack_lanes(shape.in_size, 4, shape.out_size);
-        peer_plan_t call = peer_plan(&window, &shape, lanes, limit);
+        peer_plan_t call = peer_plan(&layout, &shape, lanes, limit);
         ASSERT_GE(call.blocks, 1U);
-        ASSERT_LE(call.blocks, std::min(window.blocks, limit));
+        ASSERT_LE(call.blocks, std::min(layout.blocks, limit));
         ASSERT_EQ(call.tile % lanes, 0U);
         ASSERT_EQ(call.plan.rounds, 1U);
         ASSERT_LE(call.steps, UINT32_MAX);
-        ASSERT_GE(call.tile * call.blocks * (call.flagged ? 1 : call.steps * TEAMS),
+        ASSERT_GE(call.tile * call.blocks * (call.is_ll ? 1 : call.steps * WARP_GROUPS),
                   call.plan.piece);
         size_t travels = shape.in_size + (call.plan.shares_results ? shape.out_size : 0);
-        if (call.flagged) {
-            ASSERT_LE(2 * call.tile * travels, window.line_bytes);
-            ASSERT_LE(call.plan.piece * travels * (shape.ranks - 1), window.flagged_bytes);
+        if (call.is_ll) {
+            ASSERT_LE(2 * call.tile * travels, layout.line_bytes);
+            ASSERT_LE(call.plan.piece * travels * (shape.ranks - 1), layout.ll_bytes);
         } else {
-            ASSERT_LE(call.tile * std::max(shape.in_size, shape.out_size), window.slot_bytes);
+            ASSERT_LE(call.tile * std::max(shape.in_size, shape.out_size), layout.slot_bytes);
         }
-        flagged[call.plan.shares_results] += call.flagged;
+        with_ll[call.plan.shares_results] += call.is_ll;
     }
-    EXPECT_GT(flagged[0], 2000);
-    EXPECT_GT(flagged[1], 200);
+    EXPECT_GT(with_ll[0], 2000);
+    EXPECT_GT(with_ll[1], 200);
 }
 
 } // namespace

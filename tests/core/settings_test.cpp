@@ -3,7 +3,7 @@
 
 extern "C" {
 #include "base/settings.h"
-#include "op/map.h"
+#include "handle/map.h"
 }
 
 using samples::refused;

@@ -9,7 +9,7 @@
 
 extern "C" {
 #include "base/settings.h"
-#include "op/map.h"
+#include "handle/map.h"
 }
 
 namespace {

@@ -1,5 +1,5 @@
-/* The protocol of kernels/collective/peer_call.cuh, team.cuh, flagged.cuh and fenced.cuh: one team on each
- * of N ranks, making any sequence of calls for ever. Counters wrap at 4. Memory is sequentially
+/* The protocol of kernels/collective/{peer_call,pipeline,ll,simple}.cuh: one warp group on each of
+ * N ranks, making any sequence of calls for ever. Counters wrap at 4. Memory is sequentially
  * consistent, so this checks who may write what when, and not the fences.
  *
  * A writer asserts that what it overwrites has been read, and a reader that it gets the data that
@@ -13,8 +13,8 @@
 
 mtype = { one_shot, one_shot_to_root, two_shot, staged, staged_without_results, direct };
 
-typedef flagged { byte flag; bit unread };
-flagged hello[2 * N * N], line[2 * N * N], result_line[2 * N * N];
+typedef ll_word { byte flag; bit unread };
+ll_word handshake[2 * N * N], line[2 * N * N], result_line[2 * N * N];
 byte piece[2 * N * N], result[2 * N * N]; /* the step that wrote it, from 1; 0 once it is read */
 byte arrived[N * N];
 bit lent[N]; /* a rank's registered buffers are the call's */
@@ -28,8 +28,8 @@ mtype latest_kind;
 #define put(slot, step) assert(slot == 0); slot = step + 1
 #define take(slot, step) assert(slot == step + 1); slot = 0
 
-#define greet(r) d_step { send(hello[AT(epoch % 2, me, r)]) }
-#define listen(r) d_step { receive(hello[AT(epoch % 2, r, me)]) }
+#define send_handshake(r) d_step { send(handshake[AT(epoch % 2, me, r)]) }
+#define receive_handshake(r) d_step { receive(handshake[AT(epoch % 2, r, me)]) }
 #define arrive(r) arrived[r * N + me] = barriers
 #define await(r) (arrived[me * N + r] + WRAP - barriers) % WRAP < WRAP / 2
 
@@ -46,12 +46,12 @@ inline barrier() {
 #define send_result(r) d_step { send(result_line[AT(LINES, me, r)]) }
 #define receive_result(r) d_step { receive(result_line[AT(LINES, r, me)]) }
 
-inline run_flagged() {
+inline run_ll() {
     if /* no fence lies between them */
-    :: OTHERS(send_line); OTHERS(greet)
-    :: OTHERS(greet); OTHERS(send_line)
+    :: OTHERS(send_line); OTHERS(send_handshake)
+    :: OTHERS(send_handshake); OTHERS(send_line)
     fi;
-    OTHERS(listen);
+    OTHERS(receive_handshake);
     WHEN(WANTS(me), OTHERS(receive_line));
     WHEN(kind == two_shot, OTHERS(send_result); OTHERS(receive_result))
 }
@@ -64,10 +64,10 @@ inline run_flagged() {
 #define gather(r) d_step { take(result[AT(1 - FILLING, r, me)], s - 2) }
 
 inline run_pipeline() {
-    OTHERS(greet);
+    OTHERS(send_handshake);
     do
     ::  WHEN(s < steps, OTHERS(scatter));
-        WHEN(s == 0, OTHERS(listen));
+        WHEN(s == 0, OTHERS(receive_handshake));
         WHEN(s >= 1 && s <= steps, OTHERS(fold); WHEN(SHARES, OTHERS(share)));
         WHEN(s >= 2 && SHARES, OTHERS(gather));
         if
@@ -81,8 +81,8 @@ inline run_pipeline() {
 
 inline run_direct() {
     lent[me] = 1;
-    OTHERS(greet);
-    OTHERS(listen);
+    OTHERS(send_handshake);
+    OTHERS(receive_handshake);
     OTHERS(touch);
     WHEN(FLAW != NO_EXIT_BARRIER, barrier());
     lent[me] = 0
@@ -114,7 +114,7 @@ inline begin_call() {
 
 /* With so short a wrap, flags are refreshed after every call. */
 #define refresh_flags(r) d_step { \
-    refresh(hello[AT(epoch % 2, r, me)]); \
+    refresh(handshake[AT(epoch % 2, r, me)]); \
     refresh(line[AT(LINES, r, me)]); \
     refresh(result_line[AT(LINES, r, me)]) }
 
@@ -124,7 +124,7 @@ active [N] proctype rank() {
     do
     ::  begin_call();
         if
-        :: kind == one_shot || kind == one_shot_to_root || kind == two_shot -> run_flagged()
+        :: kind == one_shot || kind == one_shot_to_root || kind == two_shot -> run_ll()
         :: kind == staged || kind == staged_without_results -> run_pipeline()
         :: kind == direct -> run_direct()
         fi;

@@ -173,7 +173,7 @@ TEST(Segments, RaggedBeyondOneWindow) {
     });
 }
 
-// So many that teams shrink, and blocks loop.
+// So many that lane groups shrink, and blocks loop.
 TEST(Large, ManySegments) {
     const size_t count = size_t{40} << 20;
     std::vector<uint32_t> values(count);

@@ -2,7 +2,7 @@
 #include "base/hash.h"
 #include "base/settings.h"
 #include "dropin/mpi/job.h"
-#include "op/map.h"
+#include "handle/map.h"
 #include "team/verdict.h"
 
 typedef struct {

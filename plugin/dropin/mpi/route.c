@@ -8,7 +8,7 @@
 #include "dropin/mpi/job.h"
 #include "dropin/mpi/reducers.h"
 #include "dropin/mpi/shortcut.h"
-#include "op/map.h"
+#include "handle/map.h"
 
 static uint64_t policy, gather_bytes, checks;
 static op_map_t map;

@@ -10,7 +10,7 @@
 typedef struct {
     comm_t *comm;
     const call_t *calls, *end;
-} errand_t;
+} task_t;
 
 static bool takes_any_path(const call_t *call) {
     return call->kind == CALL_REFUSED || (call->served && !call->only_if_fused);
@@ -109,17 +109,17 @@ static void adopt(comm_t *comm, const call_t *call) {
         comm->windows[comm->window_count++] = window;
 }
 
-static redop_status_t run_errand(void *data) {
-    const errand_t *errand = data;
-    comm_t *comm = errand->comm;
+static redop_status_t run_task(void *data) {
+    const task_t *task = data;
+    comm_t *comm = task->comm;
     bool due = false, any_path = false;
-    for (const call_t *call = errand->calls; call < errand->end; call++) {
+    for (const call_t *call = task->calls; call < task->end; call++) {
         due |= call->comm == comm->nccl && needs_set_up(comm, call);
         any_path |= call->comm == comm->nccl && takes_any_path(call);
     }
     if (due)
         set_up(comm, any_path);
-    for (const call_t *call = errand->calls; call < errand->end; call++)
+    for (const call_t *call = task->calls; call < task->end; call++)
         if (call->comm == comm->nccl && call->kind == CALL_ADOPT_WINDOW && comm->fused)
             adopt(comm, call);
     return REDOP_OK;
@@ -127,14 +127,14 @@ static redop_status_t run_errand(void *data) {
 
 redop_status_t connect_all(comm_t *const *comms, size_t comm_count, const call_t *calls,
                            size_t call_count) {
-    errand_t *errands = calloc(comm_count, sizeof *errands);
+    task_t *tasks = calloc(comm_count, sizeof *tasks);
     redop_job_t *jobs = calloc(comm_count, sizeof *jobs);
-    for (size_t i = 0; errands && jobs && i < comm_count; i++) {
-        errands[i] = (errand_t){comms[i], calls, calls + call_count};
-        jobs[i] = (redop_job_t){comms[i], run_errand, &errands[i]};
+    for (size_t i = 0; tasks && jobs && i < comm_count; i++) {
+        tasks[i] = (task_t){comms[i], calls, calls + call_count};
+        jobs[i] = (redop_job_t){comms[i], run_task, &tasks[i]};
     }
-    redop_status_t status = errands && jobs ? redop_run_jobs(jobs, comm_count) : FAIL_NO_MEMORY();
-    free(errands);
+    redop_status_t status = tasks && jobs ? redop_run_jobs(jobs, comm_count) : FAIL_NO_MEMORY();
+    free(tasks);
     free(jobs);
     return status;
 }

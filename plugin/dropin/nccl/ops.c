@@ -7,7 +7,7 @@
 #include "base/settings.h"
 #include "base/util.h"
 #include "dropin/nccl/report.h"
-#include "op/map.h"
+#include "handle/map.h"
 
 enum { PREMULSUM = NCCL_BUILTIN_OPS };
 static const char *const names[] = {"sum", "prod", "max", "min", "avg", "premulsum"};

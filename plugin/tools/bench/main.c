@@ -4,7 +4,7 @@
 
 #include "base/files.h"
 #include "base/util.h"
-#include "op/map.h"
+#include "handle/map.h"
 #include "tools/bench/machine.h"
 #include "tools/bench/report.h"
 #include "tools/bench/runs.h"

@@ -1,5 +1,5 @@
-/* A redop communicator over an MPI one. Host buffers take shared.c when all ranks are on one node
- * and messages.c otherwise; device.c deals with buffers on a GPU. */
+/* What the transports for CPU buffers have of a communicator over an MPI one. They are
+ * transport/shm when all ranks are on one node, and transport/mpi otherwise. */
 #ifndef REDOP_TRANSPORT_CPU_COMM_H
 #define REDOP_TRANSPORT_CPU_COMM_H
 
@@ -8,7 +8,7 @@
 #include "team/filler.h"
 #include "team/node.h"
 #include "team/verdict.h"
-#include "transport/comm.h"
+#include "transport/call.h"
 
 /* What a rank's greeting says of its buffers. Unless all say BUFFERS_READY, no data has moved. */
 enum {
@@ -65,7 +65,16 @@ _Static_assert(sizeof(verdict_t) >= REDOP_LIMIT_ARGS, "a record holds an op's ar
 
 static inline host_comm_t *host_comm(redop_comm_t comm) { return (host_comm_t *)comm; }
 
-extern const transport_t host_transport;
+/* These two are transport_t's `failure` and `fail`. */
+static inline uint32_t host_failure(redop_comm_t base) {
+    host_comm_t *comm = host_comm(base);
+    uint32_t failure = atomic_load_explicit(&comm->failure, memory_order_relaxed);
+    if (!failure && comm->node.regions)
+        failure = atomic_load_explicit(node_failure(&comm->node), memory_order_relaxed);
+    return failure;
+}
+
+void host_set_failure(redop_comm_t base, uint32_t failure);
 
 /* Fails the communicator, and returns the error that says why. */
 redop_status_t host_fail(host_comm_t *comm, uint32_t failure);
@@ -103,13 +112,6 @@ redop_status_t shared_run(host_comm_t *comm, call_t *call, unsigned buffers, uns
 redop_status_t outbox_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard);
 redop_status_t messages_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard);
 
-static inline redop_status_t host_run(host_comm_t *comm, call_t *call, unsigned buffers,
-                                      unsigned *heard) {
-    return (!comm->node.regions         ? messages_run
-            : call_is_eager(comm, call) ? outbox_run
-                                        : shared_run)(comm, call, buffers, heard);
-}
-
 /* The greeting of messages_run, which also carries out a small call and then sets `done`. */
 redop_status_t letters_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard,
                            bool *done);
@@ -121,27 +123,11 @@ void scratch_return(host_comm_t *comm);
 
 /* What a network has for calls of any size. */
 size_t scratch_bytes_for(int ranks, const settings_t *settings);
-/* node_identity, which reads a file, without doing so each time. */
-uint64_t own_node(const settings_t *settings);
 
 /* The gathered arguments if they differ by rank, else the op's own. */
 static inline source_args_t host_call_args(const host_comm_t *comm, const call_t *call) {
     size_t size = op_travelling_size(&call->op);
     return size ? (source_args_t){comm->args, size} : own_args(&call->op);
 }
-
-/* Fails this call on every rank, with nothing written. Returns `status`. */
-redop_status_t host_decline(host_comm_t *comm, call_t *call, redop_status_t status);
-
-/* Runs a call whose buffers are all on the host, whatever the other ranks' are. */
-redop_status_t host_run_ready(host_comm_t *comm, call_t *call);
-
-/* The same for a call with anything on a GPU. */
-bool device_involved(const call_t *call);
-redop_status_t device_run(host_comm_t *comm, call_t *call);
-void device_disconnect(host_comm_t *comm);
-
-/* Collective. */
-redop_status_t nccl_from_link(host_comm_t *comm, struct ncclComm **made, int ordinal);
 
 #endif

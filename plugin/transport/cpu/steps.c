@@ -47,7 +47,7 @@ redop_status_t redop_steps_create(redop_steps_t *result, redop_t op, const redop
     TRY(settings_read(&settings));
     TRY(op_check_sources(op, call->ranks));
     TRY(host_form_load(op->variant));
-    *node = own_node(&settings);
+    *node = node_identity(&settings);
     redop_steps_t steps = *result = calloc(1, sizeof *steps);
     if (!steps)
         return FAIL_NO_MEMORY();

@@ -28,12 +28,16 @@ typedef struct {
     void *data;
 } posting_t;
 
+static redop_status_t take_turn(gpu_comm_t *comm) {
+    ON_DEVICE(&comm->device);
+    return order_begin(&comm->order, comm->stream);
+}
+
 /* This may run on another job's thread. Until then the device counts as idle, so that job can still
  * load its kernels. */
 static int post_in_order(void *data) {
     const posting_t *posting = data;
-    bool begun = redop_comm_before_nccl(&posting->comm->base, posting->comm->stream) == REDOP_OK;
-    return begun ? posting->post(posting->data) : NCCL_CUDA_ERROR;
+    return take_turn(posting->comm) == REDOP_OK ? posting->post(posting->data) : NCCL_CUDA_ERROR;
 }
 
 redop_status_t post_for_setup(gpu_comm_t *comm, nccl_comm_t on, int (*post)(void *), void *data) {

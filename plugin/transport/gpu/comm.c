@@ -1,10 +1,7 @@
-/* What the routes share, and the route of a single rank. */
 #include "transport/gpu/comm.h"
 
 #include "base/util.h"
 #include "cuda/fold.h"
-#include "transport/nccl/bracket.h"
-#include "transport/nccl/watchdog.h"
 
 redop_status_t gpu_check_buffers(const call_t *call) {
     const device_t *device = &gpu_comm(call->comm)->device;
@@ -38,103 +35,6 @@ redop_status_t gpu_launched(const call_t *call, redop_status_t status) {
     return error_take(&cause);
 }
 
-redop_status_t gpu_on_device(redop_comm_t comm, redop_status_t (*action)(gpu_comm_t *, void *),
-                             void *data) {
-    device_scope_t scope;
-    TRY(device_enter(&scope, &gpu_comm(comm)->device));
-    redop_status_t status = action(gpu_comm(comm), data);
-    device_leave(&scope);
-    return status;
-}
-
-static redop_status_t drain(gpu_comm_t *comm, void *unused) {
-    (void)unused;
-    int mode = relaxed_capture_enter();
-    redop_status_t status = order_drain(&comm->order);
-    relaxed_capture_leave(mode);
-    return status;
-}
-
-redop_status_t redop_comm_drain(redop_comm_t comm) {
-    TRY(comm_check(comm, "redop_comm_drain"));
-    return comm->blocks_the_caller ? REDOP_OK : gpu_on_device(comm, drain, NULL);
-}
-
-static redop_status_t around_nccl(redop_comm_t comm, redop_stream_t stream, const char *function,
-                                  redop_status_t (*step)(order_t *, redop_stream_t)) {
-    device_scope_t scope;
-    TRY(comm_check(comm, function));
-    if (comm->blocks_the_caller)
-        return REDOP_OK;
-    TRY(device_enter(&scope, &gpu_comm(comm)->device));
-    redop_status_t status = step(&gpu_comm(comm)->order, stream);
-    device_leave(&scope);
-    return status;
-}
-
-redop_status_t redop_comm_before_nccl(redop_comm_t comm, redop_stream_t stream) {
-    return around_nccl(comm, stream, __func__, order_begin);
-}
-
-redop_status_t redop_comm_after_nccl(redop_comm_t comm, redop_stream_t stream) {
-    return around_nccl(comm, stream, __func__, order_end);
-}
-
-static redop_status_t release(gpu_comm_t *comm, void *unused) {
-    (void)unused;
-    int mode = relaxed_capture_enter();
-    message_abandon(comm);
-    if (comm->order.device)
-        order_drain(&comm->order);
-    if (comm->stream)
-        cu.StreamSynchronize(comm->stream);
-    watchdog_stop(comm); /* only now, since the wait above may have needed it */
-    order_destroy(&comm->order);
-    peer_disconnect(comm);
-    message_disconnect(comm);
-    /* Nothing tells when NCCL's thread has given up a launch, so that keeps these two. */
-    if (comm->stream && comm->stuck != STUCK_IN_NCCL)
-        cu.StreamDestroy(comm->stream);
-    if (comm->status && comm->stuck != STUCK_IN_NCCL)
-        cu.MemFreeHost(comm->status);
-    if (comm->check_values)
-        cu.MemFreeHost(comm->check_values);
-    relaxed_capture_leave(mode);
-    return REDOP_OK;
-}
-
-static void *destroy(void *data) {
-    gpu_comm_t *comm = data;
-    if (comm->device.context && gpu_on_device(&comm->base, release, NULL) != REDOP_OK) {
-        watchdog_stop(comm); /* CUDA has shut down, and taken the rest with it. */
-        order_destroy(&comm->order);
-    }
-    sockets_close(&comm->sockets);
-    free(comm);
-    return NULL;
-}
-
-/* A kernel of a set-up that was given up runs until the caller aborts its communicator. */
-static void *destroy_when_idle(void *data) {
-    gpu_comm_t *comm = data;
-    int result = cu.CtxSetCurrent(comm->device.context);
-    relaxed_capture_enter();
-    message_abandon(comm);
-    while (result == 0 && (result = cu.StreamQuery(comm->stream)) == GPU_NOT_READY) {
-        sleep_microseconds(10000);
-        result = 0;
-    }
-    return result == 0 ? destroy(comm) : NULL;
-}
-
-void gpu_destroy(redop_comm_t comm) {
-    pthread_t thread;
-    if (!gpu_comm(comm)->stuck)
-        destroy(comm);
-    else if (pthread_create(&thread, NULL, destroy_when_idle, comm) == 0)
-        pthread_detach(thread);
-}
-
 redop_status_t gpu_load_fold(const gpu_comm_t *comm, const op_t *op, subtree_t subtree,
                              bool takes_general) {
     const kernel_key_t key = gpu_fold_key(op->variant, subtree);
@@ -146,49 +46,14 @@ redop_status_t gpu_load_fold(const gpu_comm_t *comm, const op_t *op, subtree_t s
                : kernel_get(&kernel.function, key.variant, key.kind, key.ranks, &comm->device);
 }
 
-static redop_status_t load_local(gpu_comm_t *comm, void *op) {
-    return gpu_load_fold(comm, op, whole_tree(1), false);
+redop_status_t gpu_close_call(gpu_comm_t *comm, const call_t *call, tally_t tally) {
+    uint32_t failure = failure_of_rank(FAILED_ELSEWHERE, (uint32_t)comm->base.rank);
+    uint64_t bytes = call_output_bytes(call);
+    char *output = call->recv;
+    gpu_function_t kernel;
+    TRY(kernel_get(&kernel, NULL, &KERNEL_GUARD[GUARD_CLOSE], 0, &comm->device));
+    TRY(kernel_launch(kernel, 1, FOLD_THREADS, call->stream,
+                      (void *[]){&comm->status, &tally.own, &tally.votes, &tally.tallies,
+                                 &tally.weight, &failure, &output, &bytes}));
+    return order_end(&comm->order, call->stream);
 }
-
-static redop_status_t prepare_local(redop_comm_t comm, const op_t *op) {
-    return gpu_on_device(comm, load_local, (void *)op);
-}
-
-static redop_status_t check_and_load_local(gpu_comm_t *comm, void *data) {
-    call_t *call = data;
-    call->path = VIA_LOCAL;
-    TRY(gpu_check_buffers(call));
-    return gpu_load_fold(comm, &call->op, whole_tree(1), true);
-}
-
-static redop_status_t admit_local(call_t *call) {
-    return gpu_on_device(call->comm, check_and_load_local, call);
-}
-
-/* One rank still prepares, finishes and rounds. */
-static redop_status_t launch_local(gpu_comm_t *comm, void *data) {
-    const call_t *call = data;
-    fold_launch_t launch = {.device = &comm->device,
-                            .stream = call->stream,
-                            .max_blocks = INT32_MAX,
-                            .takes_general = true,
-                            .status = comm->status,
-                            .failure = failure_of_rank(FAILED_ZERO_DIVISOR, 0)};
-    TRY(order_begin(&comm->order, call->stream));
-    TRY(gpu_fold(&launch, &call->op, whole_tree(1), (const void *[]){call->send}, call->recv,
-                 call->shape.count));
-    bool can_fail = call->op.device && op_required_bits(&call->op);
-    return can_fail ? bracket_close(comm, call, false) : order_end(&comm->order, call->stream);
-}
-
-static redop_status_t advance_local(call_t *call, bool *done) {
-    *done = true;
-    return gpu_launched(call, gpu_on_device(call->comm, launch_local, call));
-}
-
-const transport_t local_transport = {.admit = admit_local,
-                                     .advance = advance_local,
-                                     .prepare = prepare_local,
-                                     .failure = gpu_failure,
-                                     .fail = gpu_set_failure,
-                                     .destroy = gpu_destroy};

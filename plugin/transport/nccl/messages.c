@@ -1,26 +1,27 @@
-/* The nccl route: plan/exchange.c with NCCL as the carrier. It needs no peer memory, so it works
- * across nodes. */
+/* A call on the NCCL transport: plan/exchange.c with NCCL as the carrier. */
+#include "transport/nccl/messages.h"
+
 #include "base/util.h"
 #include "cuda/fold.h"
 #include "plan/exchange.h"
-#include "transport/nccl/bracket.h"
+#include "transport/nccl/guard.h"
 #include "transport/nccl/watchdog.h"
 
-static message_route_t *route_of(const call_t *call) { return &gpu_comm(call->comm)->messages; }
+static messages_t *messages_of(const call_t *call) { return gpu_comm(call->comm)->messages; }
 
 static redop_status_t send_bytes(void *context, const void *from, size_t bytes, int peer) {
     const call_t *call = context;
-    return NCCL(Send, from, bytes, NCCL_BYTE, peer, route_of(call)->nccl, call->stream);
+    return NCCL(Send, from, bytes, NCCL_BYTE, peer, messages_of(call)->nccl, call->stream);
 }
 
 static redop_status_t receive_bytes(void *context, void *to, size_t bytes, int peer) {
     const call_t *call = context;
-    return NCCL(Recv, to, bytes, NCCL_BYTE, peer, route_of(call)->nccl, call->stream);
+    return NCCL(Recv, to, bytes, NCCL_BYTE, peer, messages_of(call)->nccl, call->stream);
 }
 
 static redop_status_t gather_bytes(void *context, const void *part, void *all, size_t bytes) {
     const call_t *call = context;
-    return NCCL(AllGather, part, all, bytes, NCCL_BYTE, route_of(call)->nccl, call->stream);
+    return NCCL(AllGather, part, all, bytes, NCCL_BYTE, messages_of(call)->nccl, call->stream);
 }
 
 static redop_status_t fold(void *context, subtree_t subtree, const void *const *src, void *dst,
@@ -32,7 +33,7 @@ static redop_status_t fold(void *context, subtree_t subtree, const void *const *
         .stream = call->stream,
         .max_blocks = min_size(comm->blocks, call->max_blocks),
         .takes_general = true,
-        .records = op_travelling_size(&call->op) ? comm->messages.records : NULL,
+        .records = op_travelling_size(&call->op) ? comm->messages->records : NULL,
         .status = comm->status,
         .failure = failure_of_rank(FAILED_ZERO_DIVISOR, (uint32_t)comm->base.rank)};
     return gpu_fold(&launch, &call->op, subtree, src, dst, count);
@@ -47,7 +48,7 @@ static redop_status_t plan_call(exchange_t *exchange, call_t *call) {
     if (call->shape.count) {
         *exchange = call_exchange(
             call, comm->rules.restricts_collectives ? &carrier_without_collectives : &carrier,
-            &comm->messages.network);
+            &comm->messages->network);
         TRY(exchange_plan(exchange));
     }
     call->path = exchange->by_nodes              ? VIA_NODES
@@ -67,111 +68,110 @@ static redop_status_t load_fold(void *data, subtree_t subtree) {
     return gpu_load_fold(loading->comm, loading->op, subtree, loading->takes_general);
 }
 
-static redop_status_t load(gpu_comm_t *comm, void *op) {
-    return exchange_each_fold(&comm->messages.network, load_fold, &(loading_t){comm, op, false});
+static redop_status_t prepare(redop_comm_t base, const op_t *op) {
+    const gpu_comm_t *comm = gpu_comm(base);
+    ON_DEVICE(&comm->device);
+    return exchange_each_fold(&comm->messages->network, load_fold, &(loading_t){comm, op, false});
 }
 
-static redop_status_t prepare(redop_comm_t comm, const op_t *op) {
-    return gpu_on_device(comm, load, (void *)op);
-}
-
-static redop_status_t check_and_load(gpu_comm_t *comm, void *data) {
-    call_t *call = data;
+/* This plan is not kept: it points into the call, which a group moves. */
+static redop_status_t admit(call_t *call) {
+    const gpu_comm_t *comm = gpu_comm(call->comm);
+    ON_DEVICE(&comm->device);
     exchange_t exchange;
     loading_t loading = {comm, &call->op, true};
     TRY(gpu_check_buffers(call));
     TRY(plan_call(&exchange, call));
-    return exchange.by_nodes ? exchange_each_fold(&comm->messages.network, load_fold, &loading)
+    return exchange.by_nodes ? exchange_each_fold(&comm->messages->network, load_fold, &loading)
                              : load_fold(&loading, whole_tree(comm->base.ranks));
-}
-
-static redop_status_t admit(call_t *call) {
-    return gpu_on_device(call->comm, check_and_load, call);
 }
 
 /* A call's steps are the exchange's, with the handshake in the first, and then the vote's. A call
  * without data has nothing that could be spoilt, and so has no vote. */
-static size_t step_count(const gpu_comm_t *comm, const exchange_t *exchange) {
-    return exchange->steps ? exchange->steps + bracket_vote_steps(comm) : 1;
+static size_t step_count(const gpu_comm_t *comm) {
+    const size_t steps = comm->messages->exchange.steps;
+    return steps ? steps + guard_vote_steps(comm) : 1;
 }
 
-static redop_status_t post_messages(gpu_comm_t *comm, void *data) {
-    call_t *call = data;
+static redop_status_t post_messages(gpu_comm_t *comm, call_t *call) {
+    ON_DEVICE(&comm->device);
+    exchange_t *exchange = &comm->messages->exchange;
     TRY(call->step == 0 ? order_begin(&comm->order, call->stream) : REDOP_OK);
-    if (!comm->messages.nccl)
+    if (!comm->messages->nccl)
         return comm_explain(gpu_failure(call->comm));
-    comm->messages.in_graphs |= order_is_capturing(&comm->order);
-    exchange_t exchange;
-    TRY(plan_call(&exchange, call));
-    TRY(call->step == 0 ? bracket_open(comm, call) : REDOP_OK);
-    if (call->step < exchange.steps)
-        return exchange_post(&exchange, call->step);
-    return exchange.steps
-               ? nccl_status(bracket_post_vote(comm, call->stream, call->step - exchange.steps),
+    comm->messages->in_graphs |= order_is_capturing(&comm->order);
+    if (call->step == 0) {
+        TRY(plan_call(exchange, call));
+        TRY(guard_open(comm, call));
+    }
+    if (call->step < exchange->steps)
+        return exchange_post(exchange, call->step);
+    return exchange->steps
+               ? nccl_status(guard_post_vote(comm, call->stream, call->step - exchange->steps),
                              "the vote")
                : REDOP_OK;
 }
 
-static redop_status_t close_without_vote(gpu_comm_t *comm, void *call) {
-    return bracket_close(comm, call, false);
+static redop_status_t close_without_vote(gpu_comm_t *comm, const call_t *call) {
+    ON_DEVICE(&comm->device);
+    return guard_close(comm, call, false);
 }
 
 /* A call that cannot go on may have written part of its output. */
 static redop_status_t give_up(call_t *call, redop_status_t status) {
     saved_error_t cause = {0};
     error_save(&cause, gpu_launched(call, status));
-    gpu_on_device(call->comm, close_without_vote, call);
+    close_without_vote(gpu_comm(call->comm), call);
     return error_take(&cause);
 }
 
 /* NCCL's groups nest, so nothing is launched until the last flush of a step. The lock is held from
  * post to advance, or to a flush that ends the call. */
 static redop_status_t post(call_t *call) {
-    pthread_mutex_lock(&route_of(call)->lock);
+    pthread_mutex_lock(&messages_of(call)->lock);
     nccl.GroupStart();
-    redop_status_t status = gpu_on_device(call->comm, post_messages, call);
-    route_of(call)->posted = status == REDOP_OK;
+    redop_status_t status = post_messages(gpu_comm(call->comm), call);
+    messages_of(call)->posted = status == REDOP_OK;
     return status;
 }
 
 static redop_status_t flush(call_t *call) {
-    message_route_t *route = route_of(call);
-    route->launch = nccl.GroupEnd();
-    if (route->posted && (route->launch == NCCL_SUCCESS || route->launch == NCCL_IN_PROGRESS))
+    messages_t *messages = messages_of(call);
+    messages->launch = nccl.GroupEnd();
+    if (messages->posted &&
+        (messages->launch == NCCL_SUCCESS || messages->launch == NCCL_IN_PROGRESS))
         return REDOP_OK;
-    pthread_mutex_unlock(&route->lock);
+    pthread_mutex_unlock(&messages->lock);
     /* An abort makes NCCL's calls fail too, and is then the cause. */
     redop_status_t status = comm_explain(gpu_failure(call->comm));
     if (status == REDOP_OK)
-        status = route->posted ? nccl_status(route->launch, "ncclGroupEnd") : REDOP_TRANSPORT;
+        status = messages->posted ? nccl_status(messages->launch, "ncclGroupEnd") : REDOP_TRANSPORT;
     return give_up(call, status);
 }
 
-static redop_status_t finish_step(gpu_comm_t *comm, void *data) {
-    const exchange_t *exchange = data;
-    const call_t *call = exchange->context;
+static redop_status_t finish_step(gpu_comm_t *comm, const call_t *call) {
+    ON_DEVICE(&comm->device);
+    const exchange_t *exchange = &comm->messages->exchange;
     TRY(call->step < exchange->steps ? exchange_finish(exchange, call->step) : REDOP_OK);
-    TRY(call->step + 1 == max_size(exchange->steps, 1) ? bracket_decide(comm, call) : REDOP_OK);
-    return call->step + 1 == step_count(comm, exchange)
-               ? bracket_close(comm, call, exchange->steps != 0)
-               : REDOP_OK;
+    TRY(call->step + 1 == max_size(exchange->steps, 1) ? guard_decide(comm, call) : REDOP_OK);
+    return call->step + 1 == step_count(comm) ? guard_close(comm, call, exchange->steps != 0)
+                                              : REDOP_OK;
 }
 
 static redop_status_t advance(call_t *call, bool *done) {
-    message_route_t *route = route_of(call);
-    exchange_t exchange;
-    plan_call(&exchange, call); /* as it did in post */
-    *done = call->step + 1 == step_count(gpu_comm(call->comm), &exchange);
+    messages_t *messages = messages_of(call);
+    *done = call->step + 1 == step_count(gpu_comm(call->comm));
     /* Only with NCCL_COMM_BLOCKING=0 is the launch still under way. */
-    int result =
-        route->nccl ? nccl_settle(route->nccl, NCCL_IN_PROGRESS, comm_deadline(call->comm)) : 0;
-    pthread_mutex_unlock(&route->lock);
+    int result = messages->nccl
+                     ? nccl_settle(messages->nccl, NCCL_IN_PROGRESS, comm_deadline(call->comm))
+                     : 0;
+    pthread_mutex_unlock(&messages->lock);
     if (result != NCCL_SUCCESS)
         gpu_set_failure(call->comm,
                         failure_of_rank(FAILED_IN_TRANSPORT, (uint32_t)call->comm->rank));
     redop_status_t status = nccl_status(result, "NCCL");
     if (status == REDOP_OK)
-        status = gpu_on_device(call->comm, finish_step, &exchange);
+        status = finish_step(gpu_comm(call->comm), call);
     return status == REDOP_OK ? status : give_up(call, status);
 }
 
@@ -186,5 +186,4 @@ const transport_t message_transport = {.admit = admit,
                                        .advance = advance,
                                        .prepare = prepare,
                                        .failure = gpu_failure,
-                                       .fail = fail,
-                                       .destroy = gpu_destroy};
+                                       .fail = fail};

@@ -2,34 +2,34 @@
 
 #include "base/util.h"
 
-static void nap(message_route_t *route) {
+static void nap(messages_t *messages) {
     const long nanoseconds = 20000000, second = 1000000000;
     struct timespec until;
     clock_gettime(CLOCK_REALTIME, &until);
     until.tv_sec += (until.tv_nsec + nanoseconds) / second;
     until.tv_nsec = (until.tv_nsec + nanoseconds) % second;
-    sem_timedwait(&route->alarm, &until);
+    sem_timedwait(&messages->alarm, &until);
 }
 
 /* NCCL notices a dead peer on the network by itself. */
-static bool nccl_has_failed(message_route_t *route) {
+static bool nccl_has_failed(messages_t *messages) {
     int state = NCCL_SUCCESS;
-    if (pthread_mutex_trylock(&route->lock) == 0) {
-        nccl.CommGetAsyncError(route->nccl, &state);
-        pthread_mutex_unlock(&route->lock);
+    if (pthread_mutex_trylock(&messages->lock) == 0) {
+        nccl.CommGetAsyncError(messages->nccl, &state);
+        pthread_mutex_unlock(&messages->lock);
     }
     return state != NCCL_SUCCESS && state != NCCL_IN_PROGRESS;
 }
 
 /* A call that holds the lock for long is stuck inside NCCL, and only the abort will free it. */
-static void abort_nccl(message_route_t *route) {
+static void abort_nccl(messages_t *messages) {
     bool locked = false;
-    for (int tries = 0; tries < 200 && !(locked = pthread_mutex_trylock(&route->lock) == 0);
+    for (int tries = 0; tries < 200 && !(locked = pthread_mutex_trylock(&messages->lock) == 0);
          tries++)
         sleep_microseconds(1000);
-    nccl_comm_t doomed = __atomic_exchange_n(&route->nccl, NULL, __ATOMIC_SEQ_CST);
+    nccl_comm_t doomed = __atomic_exchange_n(&messages->nccl, NULL, __ATOMIC_SEQ_CST);
     if (locked)
-        pthread_mutex_unlock(&route->lock);
+        pthread_mutex_unlock(&messages->lock);
     nccl.CommAbort(doomed);
 }
 
@@ -40,29 +40,29 @@ static uint32_t call_edges(const gpu_comm_t *comm) {
 /* Looks at the handshakes that the last look fetched, and fetches them again. It never waits, as
  * the copy may be queued behind the very call. Returns a failure_word, or 0. */
 static uint32_t look_at_handshakes(gpu_comm_t *comm, uint32_t call) {
-    message_route_t *route = &comm->messages;
+    messages_t *messages = comm->messages;
     const uint32_t rank = (uint32_t)comm->base.rank;
     if (cu.StreamQuery(comm->stream) != 0)
         return 0;
     uint32_t failure = 0;
     for (size_t i = 0;
-         !failure && route->records_seen[rank].number == call && i < route->peer_count; i++)
-        failure = compare_records(route->records_seen, rank, (uint32_t)route->peers[i]);
-    cu.MemcpyAsync(route->records_seen, route->records,
-                   (size_t)comm->base.ranks * sizeof *route->records, comm->stream);
+         !failure && messages->records_seen[rank].number == call && i < messages->peer_count; i++)
+        failure = compare_records(messages->records_seen, rank, (uint32_t)messages->peers[i]);
+    cu.MemcpyAsync(messages->records_seen, messages->records,
+                   (size_t)comm->base.ranks * sizeof *messages->records, comm->stream);
     return failure;
 }
 
 /* Returns when the communicator has failed or is closing. */
 static void watch_calls(gpu_comm_t *comm) {
-    message_route_t *route = &comm->messages;
+    messages_t *messages = comm->messages;
     const uint32_t rank = (uint32_t)comm->base.rank;
     enum { LOOKS_TO_A_VERDICT = 3 };
     uint32_t seen = 0, suspected = 0, errors = 0;
     double deadline = INFINITY;
     for (bool closing = false; !closing && !gpu_failure(&comm->base);) {
-        nap(route);
-        closing = atomic_load(&route->closing);
+        nap(messages);
+        closing = atomic_load(&messages->closing);
         uint32_t edges = call_edges(comm);
         bool stalled = edges == seen && edges % 2;
         if (edges != seen)
@@ -74,7 +74,7 @@ static void watch_calls(gpu_comm_t *comm) {
         suspected = mismatch;
         /* Between calls, an error may only mean that a peer has finished. In one, it may come of
          * messages that differ in size, which the handshakes explain better. */
-        errors = stalled && nccl_has_failed(route) ? errors + 1 : 0;
+        errors = stalled && nccl_has_failed(messages) ? errors + 1 : 0;
         if (differs)
             gpu_set_failure(&comm->base, mismatch);
         else if (errors > LOOKS_TO_A_VERDICT)
@@ -101,29 +101,29 @@ static void *watch(void *data) {
     /* The failure is set first, so no rank votes for a call that the abort has spoilt. */
     if (gpu_failure(&comm->base)) {
         let_call_end(comm);
-        abort_nccl(&comm->messages);
+        abort_nccl(comm->messages);
     }
     return NULL;
 }
 
 redop_status_t watchdog_start(gpu_comm_t *comm) {
-    message_route_t *route = &comm->messages;
-    pthread_mutex_init(&route->lock, NULL);
-    sem_init(&route->alarm, 0, 0);
-    int cause = pthread_create(&route->watchdog, NULL, watch, comm);
-    route->watched = cause == 0;
+    messages_t *messages = comm->messages;
+    pthread_mutex_init(&messages->lock, NULL);
+    sem_init(&messages->alarm, 0, 0);
+    int cause = pthread_create(&messages->watchdog, NULL, watch, comm);
+    messages->watched = cause == 0;
     return cause ? FAIL(REDOP_SYSTEM, "cannot start a thread: %s", strerror(cause)) : REDOP_OK;
 }
 
-void watchdog_wake(gpu_comm_t *comm) { sem_post(&comm->messages.alarm); }
+void watchdog_wake(gpu_comm_t *comm) { sem_post(&comm->messages->alarm); }
 
 void watchdog_stop(gpu_comm_t *comm) {
-    message_route_t *route = &comm->messages;
-    if (!route->watched)
+    messages_t *messages = comm->messages;
+    if (!messages->watched)
         return;
-    route->watched = false;
-    atomic_store(&route->closing, true);
+    messages->watched = false;
+    atomic_store(&messages->closing, true);
     watchdog_wake(comm);
-    pthread_join(route->watchdog, NULL);
-    sem_destroy(&route->alarm);
+    pthread_join(messages->watchdog, NULL);
+    sem_destroy(&messages->alarm);
 }

@@ -1,9 +1,8 @@
-/* The multimem path: an addition to the peer route, for the ops and types that a switch can reduce.
- */
+/* The multimem path: the peer transport for the ops and types that a switch can reduce. */
 #ifndef REDOP_TRANSPORT_PEER_MULTIMEM_H
 #define REDOP_TRANSPORT_PEER_MULTIMEM_H
 
-#include "transport/gpu/comm.h"
+#include "transport/peer/peer.h"
 
 /* Collective. Where it cannot be had, rank 0 says why and all ranks carry on without it. */
 redop_status_t multimem_connect(gpu_comm_t *comm, const settings_t *settings);
@@ -13,7 +12,7 @@ const kernel_kind_t *multimem_find_kernel(const gpu_comm_t *comm, const op_t *op
 
 /* NULL if this op does not go through the switch. */
 static inline const kernel_kind_t *multimem_kernel(const gpu_comm_t *comm, const op_t *op) {
-    return comm->peer.multimem ? multimem_find_kernel(comm, op) : NULL;
+    return comm->peer->multimem ? multimem_find_kernel(comm, op) : NULL;
 }
 
 redop_status_t multimem_get(gpu_function_t *kernel, const gpu_comm_t *comm, const op_t *op);

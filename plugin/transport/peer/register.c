@@ -1,21 +1,13 @@
-/* Registered buffers: the caller's own memory, mapped by every peer. */
+#include "transport/peer/register.h"
+
 #include "base/log.h"
 #include "base/util.h"
-#include "comm/group.h"
 #include "transport/gpu/agree.h"
-
-typedef struct {
-    gpu_comm_t *comm;
-    char *buffer;
-    size_t bytes;
-    bool adopts;
-    void *window;
-} request_t;
 
 const registration_t *registration_holding(const gpu_comm_t *comm, const void *buffer,
                                            size_t bytes) {
-    for (size_t i = 0; i < comm->peer.registration_count; i++) {
-        const registration_t *registration = &comm->peer.registrations[i];
+    for (size_t i = 0; i < comm->peer->registration_count; i++) {
+        const registration_t *registration = &comm->peer->registrations[i];
         size_t offset = (uintptr_t)buffer - (uintptr_t)registration->base;
         if (registration->is_direct && offset < registration->bytes &&
             bytes <= registration->bytes - offset)
@@ -49,7 +41,7 @@ static redop_status_t make_offer(offer_t *offer) {
 static redop_status_t take_offers(const gpu_comm_t *comm, const offer_t *offers, char **mapped,
                                   void **opened) {
     for (int r = 0; r < comm->base.ranks; r++) {
-        gpu_context_t context = comm->peer.contexts[r];
+        gpu_context_t context = comm->peer->contexts[r];
         int result = !context ? cu.IpcOpenMemHandle(&opened[r], offers[r].handle, GPU_IPC_LAZY_PEER)
                      : context != comm->device.context ? cu.CtxEnablePeerAccess(context, 0)
                                                        : 0;
@@ -90,7 +82,7 @@ static void unmap(gpu_comm_t *comm, registration_t *registration) {
 
 void registration_release(gpu_comm_t *comm, registration_t *registration) {
     unmap(comm, registration);
-    *registration = comm->peer.registrations[--comm->peer.registration_count];
+    *registration = comm->peer->registrations[--comm->peer->registration_count];
 }
 
 redop_status_t window_addresses(const gpu_comm_t *comm, void *window, char **mapped) {
@@ -122,22 +114,24 @@ static redop_status_t map_by_window(gpu_comm_t *comm, registration_t *made, char
     return window_addresses(comm, made->window, mapped);
 }
 
-static redop_status_t check_request(const request_t *request) {
-    peer_route_t *peer = &request->comm->peer;
+static redop_status_t check_request(const buffer_request_t *request) {
+    const gpu_comm_t *comm = gpu_comm(request->comm);
+    peer_t *peer = comm->peer;
     if (!request->buffer || request->bytes == 0)
         return FAIL(REDOP_INVALID, "cannot register a NULL or empty buffer");
-    if (pointer_device(request->buffer) != request->comm->device.ordinal)
+    if (pointer_device(request->buffer) != comm->device.ordinal)
         return FAIL(REDOP_INVALID, "a registered buffer must be memory of the communicator's GPU");
-    TRY(check_device_buffer(&request->comm->device, request->buffer, request->bytes,
-                            request->comm->stream, "the buffer to register"));
+    TRY(check_device_buffer(&comm->device, request->buffer, request->bytes, comm->stream,
+                            "the buffer to register"));
     registration_t *grown =
         array_grow(peer->registrations, peer->registration_count, sizeof *grown);
     peer->registrations = grown ? grown : peer->registrations;
     return grown ? REDOP_OK : FAIL_NO_MEMORY();
 }
 
-static redop_status_t map_buffers(const request_t *request, registration_t *made, char **mapped) {
-    gpu_comm_t *comm = request->comm;
+static redop_status_t map_buffers(const buffer_request_t *request, registration_t *made,
+                                  char **mapped) {
+    gpu_comm_t *comm = gpu_comm(request->comm);
     redop_status_t status = check_request(request);
     if (request->adopts)
         return status != REDOP_OK ? status : window_addresses(comm, request->window, mapped);
@@ -166,9 +160,8 @@ static redop_status_t find_place(view_t *view, const char *buffer) {
 
 /* Each rank learns where the others see its buffer, and tells them so at the start of a call. The
  * kernel then needs no table of registrations. */
-static redop_status_t register_buffer(void *data) {
-    const request_t *request = data;
-    gpu_comm_t *comm = request->comm;
+redop_status_t peer_register(const buffer_request_t *request) {
+    gpu_comm_t *comm = gpu_comm(request->comm);
     TRY(CU(CtxSetCurrent, comm->device.context));
     relaxed_capture_enter();
     registration_t made = {
@@ -185,56 +178,30 @@ static redop_status_t register_buffer(void *data) {
     }
     bool symmetric = true;
     for (int r = 0; r < comm->base.ranks; r++) {
-        made.there[r] = (uintptr_t)views[r].mapped[comm->base.rank];
+        made.remote[r] = (uintptr_t)views[r].mapped[comm->base.rank];
         symmetric &= memcmp(views[r].place, own.place, sizeof own.place) == 0;
     }
     made.is_direct = symmetric && !comm->rules.forbids_direct;
     if (!symmetric)
         log_line("calls on the window at %p will be staged, because its offset differs among ranks",
                  request->buffer);
-    comm->peer.registrations[comm->peer.registration_count++] = made;
+    comm->peer->registrations[comm->peer->registration_count++] = made;
     return REDOP_OK;
 }
 
-static redop_status_t submit(redop_comm_t comm, request_t request, const char *function) {
-    TRY(group_refuse(comm_check(comm, function)));
-    TRY(group_refuse(redop_comm_status(comm)));
-    if (comm->transport != &peer_transport)
-        return REDOP_OK;
-    request.comm = gpu_comm(comm);
-    request_t *copy = malloc(sizeof request);
-    if (copy)
-        *copy = request;
-    return group_submit_job(comm, register_buffer, copy);
-}
-
-redop_status_t redop_comm_register(redop_comm_t comm, void *buffer, size_t bytes) {
-    return submit(comm, (request_t){.buffer = buffer, .bytes = bytes}, "redop_comm_register");
-}
-
-redop_status_t redop_comm_adopt_window(redop_comm_t comm, void *window, void *buffer,
-                                       size_t bytes) {
-    return submit(comm,
-                  (request_t){.buffer = buffer, .bytes = bytes, .adopts = true, .window = window},
-                  "redop_comm_adopt_window");
-}
-
-static redop_status_t deregister(gpu_comm_t *comm, void *buffer) {
-    for (size_t i = 0; i < comm->peer.registration_count; i++) {
-        if (comm->peer.registrations[i].base == buffer) {
+redop_status_t peer_deregister(redop_comm_t base, void *buffer) {
+    gpu_comm_t *comm = gpu_comm(base);
+    ON_DEVICE(&comm->device);
+    for (size_t i = 0; i < comm->peer->registration_count; i++) {
+        if (comm->peer->registrations[i].base == buffer) {
             int mode = relaxed_capture_enter();
             redop_status_t status =
-                comm->peer.registrations[i].is_adopted ? REDOP_OK : order_drain(&comm->order);
-            registration_release(comm, &comm->peer.registrations[i]);
+                comm->peer->registrations[i].is_adopted ? REDOP_OK : order_drain(&comm->order);
+            registration_release(comm, &comm->peer->registrations[i]);
             relaxed_capture_leave(mode);
             return status;
         }
     }
     return FAIL(REDOP_INVALID, "redop_comm_deregister: %p is not the start of a registered buffer",
                 buffer);
-}
-
-redop_status_t redop_comm_deregister(redop_comm_t comm, void *buffer) {
-    TRY(comm_check(comm, "redop_comm_deregister"));
-    return comm->transport == &peer_transport ? gpu_on_device(comm, deregister, buffer) : REDOP_OK;
 }

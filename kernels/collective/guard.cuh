@@ -1,4 +1,4 @@
-// What goes before and after the messages of a call on the nccl path. transport/nccl/bracket.h says
+// What goes before and after the messages of a call on the nccl path. transport/nccl/guard.h says
 // why.
 #pragma once
 
@@ -18,7 +18,8 @@ __device__ __forceinline__ uint32_t count_edge(host_status_t *status) {
     return edges;
 }
 
-// The same on all ranks, and no sum of other calls' votes: an aborted NCCL passes on stale data.
+// A call's vote is the same on all ranks. It is hashed so that no sum of other calls' votes equals
+// it, because an aborted NCCL passes on stale data.
 __device__ __forceinline__ uint64_t vote_for(const call_record_t &own) {
     uint64_t x = (own.number + 1ULL) * 0x9e3779b97f4a7c15ULL;
     return (x ^ x >> 29) * 0xbf58476d1ce4e5b9ULL | 1;

@@ -1,6 +1,6 @@
 /* REDOP_MAP: which op a drop-in runs in place of one of NCCL's or MPI's. */
-#ifndef REDOP_OP_MAP_H
-#define REDOP_OP_MAP_H
+#ifndef REDOP_HANDLE_MAP_H
+#define REDOP_HANDLE_MAP_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,14 +1,14 @@
-#include "comm/kernel_set.h"
+#include "transport/gpu/kernel_set.h"
 
 #include "base/util.h"
 #include "cuda/fold.h"
 #include "cuda/preload.h"
 #include "cuda/wanted.h"
 #include "handle/create.h"
-#include "transport/nccl/bracket.h"
 
 typedef struct {
     const gpu_comm_t *comm;
+    const network_t *network; /* of the NCCL transport */
     kernel_key_t *keys;
     size_t count;
     variant_t *variant; /* whose kernels are being added */
@@ -29,8 +29,8 @@ static void add(kernel_set_t *set, kernel_key_t key) {
 
 static void add_peer_kernels(kernel_set_t *set) {
     if (variant_fits_lines(set->variant))
-        add(set, (kernel_key_t){set->variant, KERNEL_FLAGGED, set->comm->base.ranks});
-    add(set, (kernel_key_t){set->variant, KERNEL_FENCED, set->comm->base.ranks});
+        add(set, (kernel_key_t){set->variant, KERNEL_LL, set->comm->base.ranks});
+    add(set, (kernel_key_t){set->variant, KERNEL_SIMPLE, set->comm->base.ranks});
 }
 
 static redop_status_t add_fold(void *data, subtree_t subtree) {
@@ -42,7 +42,7 @@ static redop_status_t add_fold(void *data, subtree_t subtree) {
 static void add_local_kernels(kernel_set_t *set) { add_fold(set, whole_tree(1)); }
 
 static void add_message_kernels(kernel_set_t *set) {
-    exchange_each_fold(&set->comm->messages.network, add_fold, set);
+    exchange_each_fold(set->network, add_fold, set);
 }
 
 static bool has_family(const redop_comm_options_t *options, general_family_t family) {
@@ -76,31 +76,35 @@ static void load(kernel_set_t *set) {
  * for those. NCCL loads only for a device's first communicator. */
 static bool must_make_do(const device_t *device) {
     int mode = 0;
-    const kernel_key_t general = kernel_general(KERNEL_FENCED, GENERAL_NCCL);
+    const kernel_key_t general = kernel_general(KERNEL_SIMPLE, GENERAL_NCCL);
     cu.ModuleGetLoadingMode(&mode);
     return mode == GPU_EAGER_LOADING && kernel_is_loaded(&general, device);
 }
 
-/* The general kernels come with a device's first communicator, whatever its route: a later one may
- * be made while calls are running, when nothing can be loaded. */
+/* The general kernels come with a device's first communicator, whatever its transport: a later one
+ * may be made while calls are running, when nothing can be loaded. */
 redop_status_t load_first_kernels(gpu_comm_t *comm, const redop_comm_options_t *options,
                                   bool may_be_peer) {
-    const kernel_kind_t *const kinds[] = {KERNEL_FENCED, KERNEL_FLAGGED, KERNEL_FOLD};
+    const kernel_kind_t *const kinds[] = {KERNEL_SIMPLE, KERNEL_LL, KERNEL_FOLD};
     kernel_set_t set = {.comm = comm};
     comm->makes_do = must_make_do(&comm->device);
     for (general_family_t family = GENERAL_NCCL; family <= GENERAL_OTHERS; family++)
         for (size_t i = 0; has_family(options, family) && i < COUNT_OF(kinds); i++)
             add(&set, kernel_general(kinds[i], family));
-    for (size_t i = 0; i < COUNT_OF(KERNEL_BRACKET); i++)
-        add(&set, (kernel_key_t){NULL, &KERNEL_BRACKET[i], 0});
+    for (size_t i = 0; i < COUNT_OF(KERNEL_GUARD); i++)
+        add(&set, (kernel_key_t){NULL, &KERNEL_GUARD[i], 0});
     if (comm->base.ranks == 1 || may_be_peer)
         add_each_op(&set, options, comm->base.ranks == 1 ? add_local_kernels : add_peer_kernels);
     load(&set);
-    return bracket_load(comm);
+    gpu_function_t guard;
+    for (size_t i = 0; i < COUNT_OF(KERNEL_GUARD); i++)
+        TRY(kernel_get(&guard, NULL, &KERNEL_GUARD[i], 0, &comm->device));
+    return REDOP_OK;
 }
 
-void load_message_kernels(gpu_comm_t *comm, const redop_comm_options_t *options) {
-    kernel_set_t set = {.comm = comm};
+void load_message_kernels(gpu_comm_t *comm, const network_t *network,
+                          const redop_comm_options_t *options) {
+    kernel_set_t set = {.comm = comm, .network = network};
     add_each_op(&set, options, add_message_kernels);
     load(&set);
 }

@@ -1,4 +1,4 @@
-#include "op/map.h"
+#include "handle/map.h"
 
 #include <ctype.h>
 #include <inttypes.h>

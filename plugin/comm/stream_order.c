@@ -1,0 +1,31 @@
+/* The public calls that order other work with a GPU communicator's calls. MPI's have always ended.
+ */
+#include "transport/gpu/comm.h"
+
+redop_status_t redop_comm_drain(redop_comm_t comm) {
+    TRY(comm_check(comm, __func__));
+    if (comm->blocks_the_caller)
+        return REDOP_OK;
+    ON_DEVICE(&gpu_comm(comm)->device);
+    int mode = relaxed_capture_enter();
+    redop_status_t status = order_drain(&gpu_comm(comm)->order);
+    relaxed_capture_leave(mode);
+    return status;
+}
+
+static redop_status_t around_nccl(redop_comm_t comm, redop_stream_t stream, const char *function,
+                                  redop_status_t (*step)(order_t *, redop_stream_t)) {
+    TRY(comm_check(comm, function));
+    if (comm->blocks_the_caller)
+        return REDOP_OK;
+    ON_DEVICE(&gpu_comm(comm)->device);
+    return step(&gpu_comm(comm)->order, stream);
+}
+
+redop_status_t redop_comm_before_nccl(redop_comm_t comm, redop_stream_t stream) {
+    return around_nccl(comm, stream, __func__, order_begin);
+}
+
+redop_status_t redop_comm_after_nccl(redop_comm_t comm, redop_stream_t stream) {
+    return around_nccl(comm, stream, __func__, order_end);
+}

@@ -1,0 +1,52 @@
+/* The peer transport: ranks map each other's scratch, and a call is one kernel. */
+#ifndef REDOP_TRANSPORT_PEER_PEER_H
+#define REDOP_TRANSPORT_PEER_PEER_H
+
+#include "team/heap.h"
+#include "transport/gpu/comm.h"
+
+/* Memory of ours that every peer has mapped, and the reverse. */
+typedef struct {
+    char *base;
+    size_t bytes;
+    uint64_t remote[MAX_PEERS]; /* `base` as each rank addresses it */
+    void *opened[MAX_PEERS];    /* IPC mappings of the peers' memory */
+    void *window;               /* an NCCL window that we must deregister */
+    bool is_direct;             /* if not, `remote` is unknown and its calls are staged */
+    bool is_adopted;
+} registration_t;
+
+struct peer {
+    scratch_layout_t layout;
+    heap_t heap;
+    char *scratch[MAX_PEERS];
+    gpu_context_t contexts[MAX_PEERS]; /* of the ranks in this process; NULL for the others */
+    registration_t *registrations;
+    size_t registration_count;
+    uint32_t registered_calls, times_staged_counted;
+    uint64_t multimem; /* a MULTIMEM_* of base/settings.h */
+    switch_params_t through_switch;
+    void *switch_window, *switch_memory;
+};
+
+extern const transport_t peer_transport;
+
+/* Collective: fails on all ranks or on none. With REDOP_UNSUPPORTED it leaves nothing behind, and
+ * another transport may be tried. `sharing` is the most ranks on any one GPU. */
+redop_status_t peer_connect(gpu_comm_t *comm, const member_t *members, int sharing,
+                            const settings_t *settings);
+/* The communicator's calls must have ended. Does nothing if it has no peer state. */
+void peer_disconnect(gpu_comm_t *comm);
+
+/* Collective: sums known values with both protocols. */
+redop_status_t peer_self_check(gpu_comm_t *comm);
+
+/* The device must be current for these two. The first loads the op's own kernels, unless
+ * `takes_general` and general ones can stand in. The second sets call->peer. */
+redop_status_t peer_load(gpu_comm_t *comm, const op_t *op, bool takes_general);
+redop_status_t peer_plan_call(gpu_comm_t *comm, call_t *call);
+
+/* Corrects the counts of calls that were taken for direct, and that the device then staged. */
+void peer_recount(gpu_comm_t *comm);
+
+#endif
