@@ -44,6 +44,11 @@ REDOP_API redop_status_t redop_comm_create_nccl_from(redop_comm_t *comm, struct 
 REDOP_API redop_status_t redop_comm_before_nccl(redop_comm_t comm, redop_stream_t stream);
 REDOP_API redop_status_t redop_comm_after_nccl(redop_comm_t comm, redop_stream_t stream);
 
+/* From now on, calls on `comm` run one after another with those on `with`, and on all that share
+ * its order, as NCCL's do on communicators that share resources. Local. Call this first with `with`
+ * as both arguments. They must be on one GPU, and `comm` must have no call under way. */
+REDOP_API redop_status_t redop_comm_share_order(redop_comm_t comm, redop_comm_t with);
+
 /* On an NCCL communicator, in place of a collective that this rank cannot make, for the reason in
  * redop_last_error. Unless all ranks refuse it, the call fails on all. Returns `status`. */
 REDOP_API redop_status_t redop_comm_refuse(redop_comm_t comm, redop_stream_t stream,

@@ -34,15 +34,18 @@ static uint64_t process_identity(void) {
     return atomic_load(&token) + (uint64_t)getpid();
 }
 
-/* All that it takes to talk to the other ranks. A failure here is this rank's alone. */
-static redop_status_t open_channel(gpu_comm_t *comm) {
+/* All that it takes to talk to the other ranks. A failure here is this rank's alone, except that a
+ * GPU which is too old for our kernels can still say so, and leaves its failure in `to_tell`. */
+static redop_status_t open_channel(gpu_comm_t *comm, saved_error_t *to_tell) {
     int ordinal;
     TRY(nccl_status(nccl_settle(comm->nccl, NCCL_IN_PROGRESS, comm_deadline(&comm->base)),
                     "the NCCL communicator"));
     TRY(NCCL(CommCount, comm->nccl, &comm->base.ranks));
     TRY(NCCL(CommUserRank, comm->nccl, &comm->base.rank));
     TRY(NCCL(CommCuDevice, comm->nccl, &ordinal));
-    TRY(device_open(&comm->device, ordinal));
+    redop_status_t opened = device_open(&comm->device, ordinal);
+    TRY(opened == REDOP_UNSUPPORTED ? REDOP_OK : opened);
+    error_save(to_tell, opened);
     TRY(CU(CtxSetCurrent, comm->device.context));
     relaxed_capture_enter(); /* for good: the thread is ours */
     TRY(CU(StreamCreate, &comm->stream, GPU_STREAM_NON_BLOCKING));
@@ -190,7 +193,7 @@ static redop_status_t set_up(gpu_comm_t *comm, const redop_comm_options_t *optio
     nccl_keep_config(&comm->config, options->nccl_config);
     comm->rules = nccl_rules(options->nccl_config);
     member_t self = {0}, *members = NULL;
-    redop_status_t status = open_channel(comm);
+    redop_status_t status = open_channel(comm, &local);
     if (status == REDOP_OK) {
         members = calloc((size_t)comm->base.ranks, sizeof *members);
         if (local.status == REDOP_OK)

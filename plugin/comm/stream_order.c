@@ -29,3 +29,12 @@ redop_status_t redop_comm_before_nccl(redop_comm_t comm, redop_stream_t stream) 
 redop_status_t redop_comm_after_nccl(redop_comm_t comm, redop_stream_t stream) {
     return around_nccl(comm, stream, __func__, order_end);
 }
+
+redop_status_t redop_comm_share_order(redop_comm_t comm, redop_comm_t with) {
+    TRY(comm_check(comm, __func__));
+    TRY(comm_check(with, __func__));
+    if (comm->blocks_the_caller || comm->context != with->context)
+        return FAIL(REDOP_INVALID, "%s: the communicators must be NCCL's, on one GPU", __func__);
+    ON_DEVICE(&gpu_comm(comm)->device);
+    return order_share(&gpu_comm(comm)->order, &gpu_comm(with)->order);
+}

@@ -13,6 +13,12 @@ typedef struct {
     unsigned long long context_id; /* of `starts` */
 } device_calls_t;
 
+/* Its device's lock guards it. */
+struct shared_order {
+    chain_t calls;
+    size_t members;
+};
+
 static device_calls_t devices[MAX_DEVICES];
 
 static device_calls_t *calls_on(const device_t *device) { return &devices[device->ordinal]; }
@@ -42,6 +48,37 @@ redop_status_t order_create(order_t *order, const device_t *device, order_rules_
     return status;
 }
 
+static void leave_shared(order_t *order) {
+    if (order->shared && --order->shared->members == 0) {
+        chain_destroy(&order->shared->calls);
+        free(order->shared);
+    }
+    order->shared = NULL;
+}
+
+static redop_status_t begin_shared(order_t *order) {
+    if (!(order->shared = calloc(1, sizeof *order->shared)))
+        return FAIL_NO_MEMORY();
+    order->shared->members = 1;
+    redop_status_t status = chain_create(&order->shared->calls);
+    if (status != REDOP_OK)
+        leave_shared(order);
+    return status;
+}
+
+redop_status_t order_share(order_t *order, order_t *with) {
+    device_calls_t *calls = calls_on(order->device);
+    pthread_mutex_lock(&calls->lock);
+    redop_status_t status = with->shared ? REDOP_OK : begin_shared(with);
+    if (with->shared && order->shared != with->shared) {
+        leave_shared(order);
+        order->shared = with->shared;
+        order->shared->members++;
+    }
+    pthread_mutex_unlock(&calls->lock);
+    return status;
+}
+
 void order_destroy(order_t *order) {
     if (order->device) {
         device_calls_t *calls = calls_on(order->device);
@@ -50,21 +87,26 @@ void order_destroy(order_t *order) {
         while (*link != order)
             link = &(*link)->next;
         *link = order->next;
+        leave_shared(order);
         pthread_mutex_unlock(&calls->lock);
         order->device = NULL;
     }
     chain_destroy(&order->ends);
 }
 
-/* The point comes just before the launch, so calls may overlap but none overtakes. */
-static redop_status_t start_in_turn(const order_t *order, redop_stream_t stream) {
+/* Several communicators use these chains, so a point is awaited and set in one step. */
+static redop_status_t add_point(const order_t *order, chain_t *chain, redop_stream_t stream) {
     device_calls_t *calls = calls_on(order->device);
     pthread_mutex_lock(&calls->lock);
-    redop_status_t status = chain_follow(calls->starts, stream, order->rules.mixes_graphs);
+    redop_status_t status = chain_follow(chain, stream, order->rules.mixes_graphs);
     if (status == REDOP_OK)
-        status = chain_extend(calls->starts, stream, order->rules.mixes_graphs);
+        status = chain_extend(chain, stream, order->rules.mixes_graphs);
     pthread_mutex_unlock(&calls->lock);
     return status;
+}
+
+static redop_status_t add_shared_point(const order_t *order, redop_stream_t stream) {
+    return order->shared ? add_point(order, &order->shared->calls, stream) : REDOP_OK;
 }
 
 redop_status_t order_begin(order_t *order, redop_stream_t stream) {
@@ -73,11 +115,16 @@ redop_status_t order_begin(order_t *order, redop_stream_t stream) {
     while (atomic_load(&calls_on(order->device)->paused))
         sleep_microseconds(20);
     TRY(chain_follow(&order->ends, stream, order->rules.mixes_graphs));
-    return order->rules.orders_launches ? start_in_turn(order, stream) : REDOP_OK;
+    TRY(add_shared_point(order, stream));
+    /* This point comes just before the launch, so calls may overlap but none overtakes. */
+    return order->rules.orders_launches ? add_point(order, calls_on(order->device)->starts, stream)
+                                        : REDOP_OK;
 }
 
 redop_status_t order_end(order_t *order, redop_stream_t stream) {
     redop_status_t status = chain_extend(&order->ends, stream, order->rules.mixes_graphs);
+    if (status == REDOP_OK)
+        status = add_shared_point(order, stream);
     atomic_store_explicit(&order->in_call, false, memory_order_release);
     return status;
 }

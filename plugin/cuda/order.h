@@ -17,6 +17,7 @@ typedef struct order {
     const device_t *device; /* NULL until it is made */
     order_rules_t rules;
     chain_t ends;
+    struct shared_order *shared; /* with other communicators, or NULL */
     atomic_bool in_call;
     struct order *next;
 } order_t;
@@ -24,6 +25,9 @@ typedef struct order {
 /* `device` must outlive it. */
 redop_status_t order_create(order_t *order, const device_t *device, order_rules_t rules);
 void order_destroy(order_t *order);
+
+/* Puts later calls in order with those of `with` too, which may be `order` itself. */
+redop_status_t order_share(order_t *order, order_t *with);
 
 /* Around all the launches of one call. */
 redop_status_t order_begin(order_t *order, redop_stream_t stream);

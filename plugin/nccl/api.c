@@ -10,7 +10,6 @@
 #include "nccl/config.h"
 
 #define SONAME "libnccl.so.2"
-enum { OLDEST_VERSION = 22800 };
 
 nccl_api_t nccl;
 
@@ -27,20 +26,26 @@ static redop_status_t bind_symbols(void) {
     if (!(nccl.handle = loaded_copy()))
         return FAIL(REDOP_MISSING, "this process has not loaded NCCL (" SONAME "); link it as a "
                                    "shared library");
-#define NCCL_SYMBOL(name, optional, parameters) {"pnccl" #name, (void *)&nccl.name, optional},
+    const symbol_t version = {"pncclGetVersion", (void *)&nccl.GetVersion, false};
+    TRY(library_bind(nccl.handle, "NCCL", &version, 1));
+    nccl.GetVersion(&nccl.version);
+#define NCCL_SYMBOL(name, optional, parameters)                                                    \
+    {"pnccl" #name, (void *)&nccl.name, (optional) || nccl_is_too_old()},
     const symbol_t symbols[] = {NCCL_FUNCTIONS(NCCL_SYMBOL) NCCL_SYMBOL(GetErrorString, false, )
                                     NCCL_SYMBOL(GetLastError, false, )};
-    TRY(library_bind(nccl.handle, "NCCL", symbols, COUNT_OF(symbols)));
-    nccl.GetVersion(&nccl.version);
-    if (nccl.version < OLDEST_VERSION)
-        return FAIL(REDOP_MISSING, "NCCL is %d.%d; redop needs 2.28 or later", nccl.version / 10000,
-                    nccl.version / 100 % 100);
-    return REDOP_OK;
+    return library_bind(nccl.handle, "NCCL", symbols, COUNT_OF(symbols));
+}
+
+redop_status_t nccl_bind_any(void) {
+    static load_once_t once = LOAD_ONCE_INIT;
+    return load_once(&once, bind_symbols);
 }
 
 redop_status_t nccl_bind(void) {
-    static load_once_t once = LOAD_ONCE_INIT;
-    return load_once(&once, bind_symbols);
+    TRY(nccl_bind_any());
+    return nccl_is_too_old() ? FAIL(REDOP_MISSING, "NCCL is %d.%d; redop needs 2.28 or later",
+                                    nccl.version / 10000, nccl.version / 100 % 100)
+                             : REDOP_OK;
 }
 
 redop_status_t nccl_load(void) {

@@ -96,6 +96,10 @@ extern nccl_api_t nccl;
 
 /* For a caller that holds a communicator: any other copy of NCCL would misread it. */
 redop_status_t nccl_bind(void);
+/* The same, for a caller that can pass calls on to an NCCL that is too old. It may lack anything.
+ */
+redop_status_t nccl_bind_any(void);
+static inline bool nccl_is_too_old(void) { return nccl.version < 22800; }
 /* Loads NCCL first, if the process has none. */
 redop_status_t nccl_load(void);
 

@@ -75,6 +75,8 @@ nccl_rules_t nccl_rules(const nccl_config_t *config) {
                                                 FIELD(config, launch_order) == 1) != 0,
         .may_share = switch_is_on("NCCL_COMM_SPLIT_SHARE_RESOURCES",
                                   !config || FIELD(config, split_share) == 1),
+        .shares_when_shrunk =
+            switch_is_on("NCCL_COMM_SHRINK_SHARE_RESOURCES", FIELD(config, shrink_share) == 1),
         .restricts_collectives = is_set("NCCL_ALGO") || is_set("NCCL_PROTO"),
         .checks_pointers = checks_pointers(),
         .forbids_direct = nccl_setting_integer("NCCL_P2P_DIRECT_DISABLE", 0) != 0,

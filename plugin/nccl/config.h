@@ -21,7 +21,8 @@ typedef struct {
     bool blocking;
     bool mixes_graphs, orders_launches; /* see order_rules_t */
     bool may_share;                     /* a split's child would share its connections */
-    bool restricts_collectives;         /* so an all-gather or all-reduce may have no algorithm */
+    bool shares_when_shrunk;
+    bool restricts_collectives; /* so an all-gather or all-reduce may have no algorithm */
     bool checks_pointers;
     bool forbids_direct; /* peers may not address the caller's buffers */
     uint64_t sync_domain;

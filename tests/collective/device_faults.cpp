@@ -146,10 +146,11 @@ TEST_F(DeviceFaults, AGroupMayMakeCommunicatorsThatShareResources) {
     for (int i : {me, 1 - me})
         ASSERT_OK(redop_comm_create_nccl(&made[i], children[i]));
     ASSERT_OK(redop_group_end());
-    fill(oracle::encode(REDOP_F32, 1));
+    fill(oracle::encode(REDOP_F32, me + 1));
     for (redop_comm_t one : made) {
         comm = one;
         EXPECT_OK(outcome(call(sum.get())));
+        EXPECT_TRUE(holds(oracle::encode(REDOP_F32, 3)));
         renew(std::nullopt);
     }
     for (ncclComm_t one : {children[0], children[1], parent, plain})

@@ -192,14 +192,15 @@ API(CommUserRank, ncclComm *comm, int *rank) {
 }
 API(CommWindowRegister, ncclComm *comm, void *, size_t, void **window, int) {
     *window = comm->window;
-    return step("register", comm);
+    int result = step("register", comm); // NCCL returns success even while it is under way.
+    return result == NCCL_IN_PROGRESS ? NCCL_SUCCESS : result;
 }
 API(CommWindowDeregister, ncclComm *, void *) {
     fake::note("nccl-deregister");
     return NCCL_SUCCESS;
 }
 API(GetVersion, int *version) {
-    *version = 23000;
+    *version = getenv("FAKE_NCCL_IS_OLD") ? 22707 : 23000;
     return NCCL_SUCCESS;
 }
 

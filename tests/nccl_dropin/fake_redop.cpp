@@ -102,6 +102,10 @@ redop_status_t redop_comm_limit_blocks(redop_comm_t comm, int blocks) {
 
 redop_status_t redop_comm_adopt_window(redop_comm_t comm, void *window, void *, size_t) {
     EXPECT_EQ(comm->nccl->queued, 0);
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(5);
+    for (fake::world().adopting++; fake::world().adopting < fake::world().adopters;)
+        if (std::this_thread::yield(), std::chrono::steady_clock::now() > deadline)
+            return fail(REDOP_TIMED_OUT, "the other rank never registered");
     fake::note(window ? "adopt" : "adopt-null");
     return fail(window ? REDOP_OK : REDOP_UNSUPPORTED, "no window");
 }
@@ -127,6 +131,11 @@ redop_status_t redop_comm_before_nccl(redop_comm_t, redop_stream_t stream) {
 
 redop_status_t redop_comm_after_nccl(redop_comm_t, redop_stream_t stream) {
     return note_order("after", stream);
+}
+
+redop_status_t redop_comm_share_order(redop_comm_t comm, redop_comm_t with) {
+    fake::note(comm == with ? "order-alone" : "order-with-other");
+    return REDOP_OK;
 }
 
 redop_status_t redop_comm_drain(redop_comm_t) {

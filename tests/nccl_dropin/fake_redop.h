@@ -9,6 +9,7 @@ namespace fake {
 struct World {
     std::atomic<int> awaited{0}; // set-ups that must have begun before any ends
     std::atomic<int> arrived{0};
+    std::atomic<int> adopters{0}, adopting{0}; // the same for windows
     bool has_peer_path = true;
     bool notes_order = false; // whether the trace shows the calls around NCCL's own
     std::atomic<int> max_ctas{0}, ops_given{0}; // of the latest set-up

@@ -158,6 +158,29 @@ TEST_F(Order, ServedAndForwardedCallsKeepItOnAnyStreamsAndInGraphs) {
     }
 }
 
+TEST_F(Order, CommunicatorsThatShareResourcesKeepItWithEachOther) {
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.splitShare = 1;
+    Comm parent(config);
+    ncclComm_t made;
+    ASSERT_NCCL(ncclCommSplit(parent, 0, me, &made, nullptr));
+    Comm child(made);
+    connect(parent);
+    connect(child);
+    using Call = std::function<void(cudaStream_t)>;
+    const Call sums = [&](cudaStream_t on) { EXPECT_NCCL(sum(child, SMALL, on)); };
+    const Call gathers = [&](cudaStream_t on) { EXPECT_NCCL(gather(parent, on, in, out)); };
+    overtake(sums, gathers);
+    EXPECT_TRUE(holds(out, 2 * SMALL, 3));
+    overtake(gathers, sums);
+    EXPECT_TRUE(holds(out, SMALL, 1) && holds(out + SMALL, SMALL, 2));
+    Graph of_sum(stream, [&] { sums(stream); });
+    of_sum.launch(stream); // A graph's first launch may wait for the device.
+    stream.wait();
+    overtake([&](cudaStream_t on) { of_sum.launch(on); }, gathers);
+    EXPECT_TRUE(holds(out, 2 * SMALL, 3) && served(child));
+}
+
 // NCCL launches a group's communicators in an order of its own.
 TEST_F(Order, RanksMayListAGroupsCommunicatorsDifferently) {
     Comm first, second;
@@ -297,7 +320,7 @@ TEST_F(Settings, Sums) {
     EXPECT_TRUE(holds(in, SMALL, 3) && served(comm, "nccl"));
 }
 
-// With NCCL_LAUNCH_ORDER_IMPLICIT=1.
+// With CUDA_MODULE_LOADING=EAGER.
 TEST_F(Settings, ALaterCommunicatorDoesNotWaitForTheProgramsOwnWork) {
     Comm comm;
     connect(comm);
@@ -313,6 +336,7 @@ TEST_F(Settings, ALaterCommunicatorDoesNotWaitForTheProgramsOwnWork) {
     EXPECT_TRUE(served(child, "local"));
 }
 
+// With NCCL_LAUNCH_ORDER_IMPLICIT=1.
 TEST_F(Settings, NoCommunicatorOvertakesAnother) {
     Comm first, second;
     connect(first);

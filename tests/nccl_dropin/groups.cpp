@@ -264,4 +264,14 @@ TEST_F(Handles, ACustomOpBelongsToOneCommunicatorAndNeverSums) {
     EXPECT_TRACE("");
 }
 
+TEST_F(Routing, ASingleRanksCallsRunAtOnce) {
+    a.ranks = 1;
+    set_up(a);
+    ncclGroupStart();
+    EXPECT_NCCL(allreduce(a, 1));
+    EXPECT_NCCL(allreduce(a, 2, REDOP_I32));
+    EXPECT_NCCL(ncclGroupEnd());
+    EXPECT_TRACE("redop[sum:1] nccl[allreduce:2]");
+}
+
 } // namespace

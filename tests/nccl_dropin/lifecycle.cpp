@@ -281,6 +281,38 @@ TEST_F(Life, SymmetricWindowsAreAdoptedAfterTheirGroupAndDroppedFirst) {
     EXPECT_TRACE("deregister nccl-deregister nccl[register] nccl-deregister");
 }
 
+TEST_F(Life, OneThreadMayRegisterOnNonBlockingRanksInTurn) {
+    void *windows[2];
+    a.window = b.window = out;
+    for (ncclComm *comm : {to_a, to_b}) {
+        init(comm, 0, false);
+        EXPECT_NCCL(settled(*comm));
+    }
+    fake::trace();
+    fake::world().adopters = 2;
+    for (ncclComm *comm : {to_a, to_b})
+        EXPECT_NCCL(ncclCommWindowRegister(comm, in, 4, &windows[comm->rank], NCCL_SYMMETRIC));
+    EXPECT_NCCL(settled(a));
+    EXPECT_NCCL(settled(b));
+    EXPECT_TRACE("nccl[register] nccl[register] adopt adopt");
+}
+
+TEST_F(Life, ChildrenThatShareResourcesShareTheirParentsOrder) {
+    for (int shares : {0, 1}) {
+        nccl_config_t config = new_comm_config(true);
+        config.split_share = shares;
+        ncclComm *child;
+        a.children = {&b};
+        EXPECT_NCCL(ncclCommInitRankConfig(&to_a, 2, {}, 0, &config));
+        EXPECT_NCCL(ncclCommSplit(&a, 0, 0, &child, nullptr));
+        const std::string events = fake::trace();
+        EXPECT_EQ(events.find("order-alone") != std::string::npos, shares) << events;
+        EXPECT_EQ(events.find("order-with-other") != std::string::npos, shares) << events;
+        ncclCommAbort(&a);
+        ncclCommAbort(&b);
+    }
+}
+
 // The other ranks may have a window, and are waiting to hear of this one's.
 TEST_F(Life, ANullWindowStillTakesPartInTheAgreement) {
     void *window;

@@ -42,6 +42,19 @@ TEST_F(Settings, ExactServesWithoutAFusedPathAndSaysSoOnce) {
     EXPECT_TRACE("set-up redop[sum:1] redop[sum:1] set-up redop[sum:1]");
 }
 
+TEST_F(Settings, AnNcclThatIsTooOldGetsEveryCall) {
+    if (!in_child_with({"FAKE_NCCL_IS_OLD=1"}, {"own rounding, because NCCL is 2.27"}))
+        return;
+    EXPECT_NCCL(init(to_a));
+    fake::trace();
+    EXPECT_NCCL(allreduce(a, 1));
+    EXPECT_NCCL(send(a, 2));
+    EXPECT_TRACE("nccl[allreduce:1] nccl[send:2]");
+    int handle;
+    EXPECT_EQ(redop_nccl_op_create(&handle, samples::create({"band", REDOP_U8}).get(), &a),
+              REDOP_MISSING);
+}
+
 TEST_F(Settings, FastForwardsBuiltInOpsOffThePeerPath) {
     if (!in_child_with({"REDOP_POLICY=fast", "REDOP_MAP=max=max_nan"}, {"forwarded=3"}))
         return;

@@ -248,7 +248,8 @@ static bool belongs_behind(const batch_t *batch, int so_far) {
     bool finalizes = has_kind(batch, CALL_FINALIZE);
     if (so_far == NCCL_IN_PROGRESS)
         return finalizes || has_work(batch);
-    bool behind = finalizes || (serves_on(batch, NULL) && needs_connecting(batch));
+    bool behind = finalizes || has_kind(batch, CALL_ADOPT_WINDOW) ||
+                  (serves_on(batch, NULL) && needs_connecting(batch));
     for (size_t i = 0; behind && i < batch->comm_count; i++)
         behind = comm_is_non_blocking(batch->comms[i]);
     return behind;

@@ -62,6 +62,8 @@ redop_status_t call_keep(call_t *call) {
         call->remote = call->copies = copy_bytes(call->remote, sizeof *call->remote);
     else if (call->kind == CALL_WAIT)
         call->waits = call->copies = copy_bytes(call->waits, call->count * sizeof *call->waits);
+    else if (call->window_is_made)
+        call->window = (void **)(call->copies = copy_bytes((void *)call->window, sizeof(void *)));
     else
         return REDOP_OK;
     if (call->copies)

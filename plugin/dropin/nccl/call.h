@@ -50,9 +50,10 @@ typedef struct {
         comm_t *aborted;
     };
 
-    redop_t served;     /* the op that redop runs, or NULL if the call is NCCL's */
-    bool nccl_knows;    /* see handle_t */
-    bool only_if_fused; /* and otherwise it goes to NCCL after all */
+    redop_t served;      /* the op that redop runs, or NULL if the call is NCCL's */
+    bool nccl_knows;     /* see handle_t */
+    bool only_if_fused;  /* and otherwise it goes to NCCL after all */
+    bool window_is_made; /* so the program need not keep the variable that holds it */
     bool owns_op;
     void *copies; /* of what the pointers above named */
 } call_t;

@@ -1,6 +1,7 @@
 #include "dropin/nccl/creation.h"
 
 #include <pthread.h>
+#include <redop/interpose.h>
 #include <semaphore.h>
 
 #include "base/util.h"
@@ -15,6 +16,7 @@ typedef struct newcomer {
     unsigned ticket;               /* its place among the parent's children */
     uint64_t key;
     bool has_config, made_busy;
+    bool shares; /* its parent's resources */
     kept_config_t config;
     struct newcomer *next;
 } newcomer_t;
@@ -61,6 +63,23 @@ static int await_nccl(const creation_t *creation) {
     return NCCL_SUCCESS;
 }
 
+static nccl_rules_t rules_of(const comm_t *comm) {
+    return comm->has_config ? nccl_rules(&comm->config.config) : (nccl_rules_t){0};
+}
+
+/* NCCL runs the calls of communicators that share resources one after another. A parent starts the
+ * shared order when it is made, so that a child's first call follows the parent's earlier ones. */
+static void share_order(const newcomer_t *one) {
+    redop_comm_t own = one->comm ? atomic_load(&one->comm->redop) : NULL;
+    if (!own)
+        return;
+    const nccl_rules_t rules = rules_of(one->comm);
+    redop_comm_t with = one->shares ? atomic_load(&one->parent->redop) : NULL;
+    if (with || rules.may_share || rules.shares_when_shrunk)
+        atomic_store(&one->comm->late_error,
+                     report(redop_comm_share_order(own, with ? with : own)));
+}
+
 static void set_up(creation_t *creation) {
     comm_t **comms = NULL;
     size_t count = 0;
@@ -75,6 +94,7 @@ static void set_up(creation_t *creation) {
     if (count)
         turn_await(&creation->turn);
     connect_new(comms, count);
+    EACH_NEWCOMER(one, creation) { share_order(one); }
     free((void *)comms);
 }
 
@@ -215,6 +235,10 @@ static void welcome(creation_t *creation, newcomer_t *one, const request_t *requ
     if (parent && (one->parent = comm_get(parent->nccl))) {
         one->ticket = parent->children_asked++;
         parent->splits += request->origin == BY_SPLIT;
+        one->shares = !comm_is_stopped(parent) &&
+                      (request->origin == BY_SPLIT
+                           ? rules_of(parent).may_share
+                           : request->origin == BY_SHRINK && rules_of(parent).shares_when_shrunk);
         if (request->origin != BY_GROWTH)
             one->key = mix(mix(parent->key, parent->splits), request->key);
         /* NCCL hands a grown communicator over at once, and a child once it is ready. */

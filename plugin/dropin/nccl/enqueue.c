@@ -54,7 +54,9 @@ static int serve(call_t *call) {
     comm_t *comm;
     TRY_NCCL(hold_ready(&comm, call->comm));
     bool declines = call_falls_to_nccl(call, comm);
-    bool at_once = call->count && !declines && !group_is_open() &&
+    /* NCCL does not put off a single rank's collectives, so ours must keep their place among them.
+     */
+    bool at_once = call->count && !declines && (!group_is_open() || comm->ranks == 1) &&
                    (atomic_load(&comm->redop) || !connect_is_due(comm, call));
     redop_status_t status = call_check(call, comm->ranks);
     if (status == REDOP_OK && at_once && (status = call_check_comm(comm)) == REDOP_OK)

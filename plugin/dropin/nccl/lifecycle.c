@@ -78,8 +78,16 @@ int ncclCommWindowRegister(nccl_comm_t comm, void *buffer, size_t bytes, void **
     bool symmetric = (flags & NCCL_SYMMETRIC) && !(flags & WINDOW_NETWORK_ONLY);
     if (!accepted(result) || !symmetric || !nccl.GetPeerDevicePointer || !ops_any_served())
         return result;
-    return group_add(&(call_t){
-        .kind = CALL_ADOPT_WINDOW, .comm = comm, .recv = buffer, .count = bytes, .window = window});
+    int state = NCCL_IN_PROGRESS;
+    if (!group_is_open())
+        real.CommGetAsyncError(comm, &state);
+    int added = group_add(&(call_t){.kind = CALL_ADOPT_WINDOW,
+                                    .comm = comm,
+                                    .recv = buffer,
+                                    .count = bytes,
+                                    .window = window,
+                                    .window_is_made = state != NCCL_IN_PROGRESS});
+    return accepted(added) ? result : added;
 }
 
 int ncclCommWindowDeregister(nccl_comm_t key, void *window) {

@@ -27,6 +27,11 @@ static op_map_t map;
 
 static redop_status_t read_settings(void) {
     settings_t settings;
+    if (nccl_bind() != REDOP_OK) {
+        say("NCCL keeps all reductions, with its own rounding, because %s", redop_last_error());
+        policy = POLICY_OFF;
+        return REDOP_OK;
+    }
     TRY(settings_read(&settings));
     policy = settings.policy;
     if (policy == POLICY_OFF && settings.map)
@@ -233,6 +238,7 @@ redop_status_t redop_nccl_op_create(int *handle, redop_t op, nccl_comm_t comm) {
     if (!handle || !comm)
         return FAIL(REDOP_INVALID, "redop_nccl_op_create: %s is NULL", handle ? "comm" : "handle");
     *handle = -1; /* 0 would be ncclSum, to a caller who overlooks a failure */
+    TRY(nccl_bind());
     TRY(real_bind());
     comm_enter(comm);
     redop_info_t info = {.size = sizeof info};

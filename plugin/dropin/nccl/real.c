@@ -24,7 +24,7 @@ static int find_code(struct dl_phdr_info *object, size_t size, void *unused) {
 }
 
 static redop_status_t bind_symbols(void) {
-    TRY(nccl_bind());
+    TRY(nccl_bind_any());
 #define REAL_SYMBOL(name, parameters) {"pnccl" #name, (void *)&real.name, true},
     const symbol_t symbols[] = {WRAPPED_FUNCTIONS(REAL_SYMBOL)};
     TRY(library_bind(nccl.handle, "NCCL", symbols, COUNT_OF(symbols)));
