@@ -96,17 +96,31 @@ redop_status_t map_read(op_map_t *map, const char *text) {
     return status == REDOP_OK ? status : FAIL(status, "REDOP_MAP: %s", redop_last_error());
 }
 
-/* False if one cannot be read. */
-static bool digest_files(hash_t *digest, const char *text) {
-    for (*digest = HASH_START; *text;) {
-        char entry[PATH_MAX] = "";
-        text = take_entry(entry, text);
+/* The next op file that `text` names, inside `entry`; NULL if there is none. */
+static const char *next_file(char entry[PATH_MAX], const char **text) {
+    while (**text) {
+        *text = take_entry(entry, *text);
         char *to = entry;
         strsep(&to, "=");
-        if (!to || !names_a_file(to))
-            continue;
+        if (to && names_a_file(to))
+            return trimmed(to);
+    }
+    return NULL;
+}
+
+void map_register_files(const char *text) {
+    char entry[PATH_MAX] = "";
+    for (const char *file; (file = next_file(entry, &text));)
+        read_target(&(map_entry_t){0}, file);
+}
+
+/* False if one cannot be read. */
+static bool digest_files(hash_t *digest, const char *text) {
+    char entry[PATH_MAX] = "";
+    *digest = HASH_START;
+    for (const char *file; (file = next_file(entry, &text));) {
         blob_t source;
-        if (text_from_file(&source, trimmed(to)) != REDOP_OK)
+        if (text_from_file(&source, file) != REDOP_OK)
             return false;
         *digest = hash_bytes(*digest, source.bytes, source.size + 1);
         free(source.bytes);

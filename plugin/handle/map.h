@@ -27,6 +27,10 @@ bool is_registered(const char *name);
  * here. A comma inside a path is written twice. */
 redop_status_t map_read(op_map_t *map, const char *text);
 
+/* Registers the op files that `text` names, for a later map_read, which reports any failure. The
+ * rest of the map may name ops that the program has yet to register. */
+void map_register_files(const char *text);
+
 /* Of the op files that `text` names, up to the first that cannot be read. Like the drop-ins, it
  * keeps what it has once read whole, so a later edit or change of folder does not show. */
 uint64_t map_files_digest(const char *text);

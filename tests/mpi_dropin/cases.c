@@ -81,6 +81,18 @@ static void progress(void) {
     free(values);
 }
 
+/* The program overwrites its first request, and so waits only for the second. */
+static void lost_request(void) {
+    static int first, second; /* the first request outlives this call */
+    MPI_Request request;
+    first = second = rank + 1;
+    MPI_Iallreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Iallreduce(MPI_IN_PLACE, &second, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(first == triangle(ranks) && second == first);
+}
+
 static void neighbours(void) {
     struct {
         double value;
@@ -253,6 +265,29 @@ static void large_request(void) {
     CHECK(values[0] == triangle(ranks) && values[COUNT - 1] == triangle(ranks));
     CHECK(usage().ru_maxrss - before < 5 * KIB / 2);
     free(values);
+}
+
+/* Calls that have ended hold no memory while the program puts off its Wait. */
+static void late_wait(void) {
+    enum { CALLS = 1000, COUNT = 2048, KIB = CALLS * COUNT / 256 };
+    static MPI_Request pending[CALLS];
+    int *in = filled(COUNT, 1), *out = filled(CALLS * COUNT, -1);
+    long before = usage().ru_maxrss;
+    for (size_t call = 0; call < CALLS; call++) {
+        MPI_Iallreduce(in, out + call * COUNT, COUNT, MPI_INT, MPI_SUM, MPI_COMM_WORLD,
+                       &pending[call]);
+        if (call % 50 == 0)
+            MPI_Barrier(MPI_COMM_WORLD);
+    }
+    for (size_t call = 0; call < CALLS; call++)
+        MPI_Wait(&pending[call], MPI_STATUS_IGNORE);
+    CHECK(out[0] == ranks && out[CALLS * COUNT - 1] == ranks);
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* they keep what is freed */
+    CHECK(usage().ru_maxrss - before < KIB);
+#endif
+    (void)before;
+    free(in);
+    free(out);
 }
 
 /* A rank that slept would keep one-sided calls on it waiting. */
@@ -473,6 +508,42 @@ static int use_a_session(bool beside_world) {
 #endif
 }
 
+/* Rank 0 starts its calls on a session's communicator before MPI_Init or MPI_Finalize, and the
+ * others start theirs after it. */
+static int straddle(bool of_init) {
+#ifdef MPI_SESSION_NULL
+    MPI_Session session;
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Request request;
+    if (!of_init)
+        MPI_Init(NULL, NULL);
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, "cases", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    sum_ranks(comm);
+    int *values = filled(100000, 1), one = 1, sum = 0, last = size_of(comm) - 1;
+    for (int turn = 0; turn < 2; turn++) {
+        if (turn == 1)
+            CHECK((of_init ? MPI_Init(NULL, NULL) : MPI_Finalize()) == MPI_SUCCESS);
+        if (turn != (rank_in(comm) != 0))
+            continue;
+        MPI_Reduce(&one, &sum, 1, MPI_INT, MPI_SUM, last, comm);
+        MPI_Iallreduce(MPI_IN_PLACE, values, 100000, MPI_INT, MPI_SUM, comm, &request);
+    }
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(values[99999] == last + 1 && (rank_in(comm) != last || sum == last + 1));
+    free(values);
+    if (of_init)
+        MPI_Finalize();
+    MPI_Comm_free(&comm);
+    MPI_Group_free(&group);
+    return MPI_Session_finalize(&session);
+#else
+    return 1 + of_init;
+#endif
+}
+
 static void list_features(void) {
 #ifdef MPI_SESSION_NULL
     puts("sessions");
@@ -490,6 +561,11 @@ static void list_features(void) {
 
 static void one_sum(void) { sum_ranks(MPI_COMM_WORLD); }
 
+static void in_another_folder(void) {
+    CHECK(chdir("/") == 0);
+    one_sum();
+}
+
 #define CASE(name)                                                                                 \
     { #name, name }
 static const struct {
@@ -501,7 +577,8 @@ static const struct {
     CASE(freed_before_root), CASE(extra_empty_call),   CASE(one_buffer_twice), CASE(mixed_signs),
     CASE(large_request),     CASE(stays_awake),        CASE(delete_callbacks), CASE(small_stack),
     CASE(suspended),         CASE(large_counts),       CASE(dead_rank),        CASE(spawns),
-    CASE(one_sum),           CASE(never_waits),        {"spawned", spawns}};
+    CASE(one_sum),           CASE(never_waits),        CASE(lost_request),     CASE(late_wait),
+    CASE(in_another_folder), {"spawned", spawns}};
 
 int main(int argc, char **argv) {
     const char *limit = getenv("CASE_SECONDS");
@@ -513,6 +590,8 @@ int main(int argc, char **argv) {
     alarm(seconds);
     if (strcmp(argv[1], "session") == 0)
         return use_a_session(argc > 2);
+    if (strcmp(argv[1], "straddle") == 0)
+        return straddle(argc > 2);
     program = argv[0];
     MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &threads);
     rank = rank_in(MPI_COMM_WORLD);

@@ -16,6 +16,11 @@ static redop_status_t read_choices(choices_t *choices) {
     choices->policy = settings.policy;
     if (settings.policy == POLICY_OFF) /* the rest then bears on none of MPI's own ops */
         return REDOP_OK;
+    /* Now, while a failure can reach all ranks, and before the program changes its folder. */
+    if (settings.plugins)
+        TRY(redop_describe("sum", REDOP_F32, &(redop_info_t){.size = sizeof(redop_info_t)}));
+    if (settings.map)
+        map_register_files(settings.map);
     choices->files = settings.map ? map_files_digest(settings.map) : 0;
     settings_shared(&settings, choices->settings);
     return REDOP_OK;

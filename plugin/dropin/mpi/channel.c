@@ -14,6 +14,7 @@ typedef struct listed {
 
 static _Atomic(MPI_Comm) world = MPI_COMM_NULL;
 static _Atomic(listed_t *) newest; /* of sessions; the list only grows, until the last one ends */
+static atomic_bool world_came_first;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *claimed; /* a tree whose keys are the tags themselves */
@@ -30,6 +31,12 @@ static void adopt(MPI_Comm comm, MPI_Comm with_tag_bound) {
 }
 
 redop_status_t channel_open_world(void) {
+    int first = newest == NULL;
+#if defined(OPEN_MPI) && defined(MPI_SESSION_NULL)
+    TRY(mpi_status(real.Allreduce(MPI_IN_PLACE, &first, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD),
+                   "MPI_Allreduce"));
+#endif
+    world_came_first = first;
     MPI_Comm made;
     TRY(mpi_status(PMPI_Comm_dup(MPI_COMM_WORLD, &made), "MPI_Comm_dup"));
     adopt(made, MPI_COMM_WORLD);
@@ -39,8 +46,11 @@ redop_status_t channel_open_world(void) {
 
 void channel_close_world(void) {
     MPI_Comm closed = atomic_exchange(&world, MPI_COMM_NULL);
-    real.Comm_free(&closed);
+    if (closed != MPI_COMM_NULL)
+        real.Comm_free(&closed);
 }
+
+bool channel_is_common(void) { return world_came_first && world != MPI_COMM_NULL; }
 
 channel_t channel_of_world(void) {
     MPI_Comm comm = world;

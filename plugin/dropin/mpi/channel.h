@@ -18,6 +18,10 @@ redop_status_t channel_open_world(void);
 void channel_close_world(void);
 channel_t channel_of_world(void);
 
+/* Whether every rank has the world's channel whenever it starts a call. On a communicator that is
+ * older than MPI_Init, one rank may start a call before that and another after it. */
+bool channel_is_common(void);
+
 /* Collective, over a communicator that a session has just made. */
 redop_status_t channel_cover(MPI_Comm comm);
 void channels_close_sessions(void);

@@ -1,5 +1,5 @@
 /* MPI_Iallreduce and MPI_Ireduce in one step: MPI gathers every rank's input, as a request that it
- * drives itself, and the fold runs when the program learns of that. No rank depends on another's
+ * drives itself, and the fold runs when that is complete. No rank depends on another's
  * coming back here, but one that gets a result holds all the inputs. */
 #include <limits.h>
 
@@ -13,11 +13,8 @@ typedef struct {
     char *blocks, *own;
 } gather_t;
 
-static redop_status_t deliver(pending_t *pending) {
-    gather_t *gather = (gather_t *)pending;
+static redop_status_t fold_blocks(const gather_t *gather) {
     const started_t *started = &gather->started;
-    if (!started->staged.outputs)
-        return REDOP_OK;
     TRY(take_args(started, gather->blocks + gather->input_bytes, gather->block_bytes));
     const void **sources = malloc((size_t)started->ranks * sizeof *sources);
     if (!sources)
@@ -28,6 +25,14 @@ static redop_status_t deliver(pending_t *pending) {
                                             started->staged.output, gather->count);
     free((void *)sources);
     return status == REDOP_OK ? staged_deliver(&started->staged) : status;
+}
+
+static redop_status_t deliver(pending_t *pending) {
+    gather_t *gather = (gather_t *)pending;
+    redop_status_t status = gather->started.staged.outputs ? fold_blocks(gather) : REDOP_OK;
+    free(gather->blocks); /* the program may not look at the request for a long time */
+    gather->blocks = NULL;
+    return status;
 }
 
 static void release(pending_t *pending) {

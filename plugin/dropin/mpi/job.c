@@ -6,7 +6,6 @@
 #include "dropin/mpi/channel.h"
 #include "dropin/mpi/comms.h"
 #include "dropin/mpi/datatypes.h"
-#include "dropin/mpi/requests.h"
 #include "mpi/faults.h"
 
 static _Thread_local bool changing;
@@ -29,17 +28,21 @@ redop_status_t require_mpi_running(const char *function) {
                : FAIL(REDOP_INVALID, "%s: MPI is not running; call MPI_Init first", function);
 }
 
+/* Only when neither the world nor a session is left. A rank may still be in a session's call that
+ * another made before MPI_Finalize, and MPI keeps the world's channel alive for that long. */
+static void end_job(void) {
+    comms_disconnect_all();
+    channel_close_world();
+    datatypes_end(true); /* MPICH warns of any that are left */
+}
+
 /* MPI_Finalize deletes MPI_COMM_SELF's attributes first, while MPI still works, and the oldest of
  * them last. So the program's own callbacks there may still reduce. */
 static int end_world(MPI_Comm comm, int keyval, void *value, void *extra) {
     (void)comm, (void)keyval, (void)value, (void)extra;
     changing = true;
-    if (sessions > 0) /* a session's requests outlive the channel that their steps use */
-        requests_finish_steps();
-    comms_disconnect_all();
-    channel_close_world();
     if (sessions == 0)
-        datatypes_end(true); /* MPICH warns of any that are left */
+        end_job();
     return MPI_SUCCESS;
 }
 
@@ -103,13 +106,12 @@ int own_Session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *session
 }
 
 int own_Session_finalize(MPI_Session *session) {
-    if (sessions == 1 && !world_is_running()) {
-        comms_disconnect_all();
-        datatypes_end(true);
-    }
+    if (sessions == 1 && !world_is_running())
+        end_job();
     if (sessions == 1)
         channels_close_sessions();
     int result = real.Session_finalize(session);
+    changing = false; /* MPICH may have put end_world off until now */
     sessions -= result == MPI_SUCCESS;
     forget_handles_if_ended();
     return result;

@@ -1,6 +1,7 @@
 #include "dropin/mpi/nonblocking.h"
 
 #include "base/log.h"
+#include "cuda/device.h"
 #include "dropin/mpi/channel.h"
 #include "dropin/mpi/comms.h"
 #include "dropin/mpi/job.h"
@@ -11,6 +12,8 @@ enum { SMALL_GATHER_BYTES = 64 << 10, SMALL_REDUCE_BYTES = 8 << 10 };
 redop_status_t started_init(started_t *started, const served_t *served) {
     started->ranks = served->share.ranks;
     started->args_size = served->bound->args.data ? served->bound->info.data_size : 0;
+    started->pending.ends_on_host =
+        !served->share.outputs || pointer_device(served->call->recv) < 0;
     TRY(stage(&started->staged, served, true));
     return redop_clone(&started->op, served->bound->op);
 }
@@ -40,7 +43,7 @@ redop_status_t take_args(const started_t *started, const char *first, size_t str
 
 /* Under ULFM, a rank that gave up would leave the others waiting for its next step. */
 static bool may_take_steps(const reduction_t *call) {
-    return requests_advance_by_themselves() && channel_of_world().name && !job_tolerates_faults() &&
+    return requests_advance_by_themselves() && channel_is_common() && !job_tolerates_faults() &&
            !comm_spans_jobs(call->comm);
 }
 

@@ -52,6 +52,8 @@ static void step(pending_t *pending) {
         error_save(&pending->error, pending->advance(pending));
     if (pending->open_requests)
         return;
+    if (pending->ends_on_host && pending->error.status == REDOP_OK)
+        error_save(&pending->error, pending->deliver(pending));
     MPI_Request outer = pending->outer;
     pending->ended = true;
     PMPI_Grequest_complete(outer);
@@ -97,21 +99,11 @@ static int poll_all(void) {
     return completed;
 }
 
-void requests_finish_steps(void) {
-    for (bool stepping = true; stepping; poll_all()) {
-        stepping = false;
-        pthread_mutex_lock(&lock);
-        for (int i = 0, count = open.count; i < count && !stepping; i++)
-            stepping = open.owners[i]->advance;
-        pthread_mutex_unlock(&lock);
-    }
-}
-
 /* MPI raises what this gives. */
 static int conclude_once(pending_t *pending) {
     if (!pending->ended)
         return MPI_SUCCESS;
-    if (!pending->concluded && pending->error.status == REDOP_OK)
+    if (!pending->concluded && !pending->ends_on_host && pending->error.status == REDOP_OK)
         error_save(&pending->error, pending->deliver(pending));
     if (!pending->concluded && error_repeat(&pending->error) != REDOP_OK)
         report(pending->function);
@@ -152,6 +144,12 @@ static void find_hook(void) {
 }
 
 bool requests_advance_by_themselves(void) { return true; }
+
+/* Earlier calls then finish while later ones start, and do not all need scratch at once. */
+static void catch_up(bool takes_steps) {
+    for (int turn = 0; takes_steps && turn < 4; turn++)
+        poll_all();
+}
 
 /* The hook goes when MPI ends, and a session may start MPI again. To register it twice does
  * nothing. */
@@ -228,6 +226,12 @@ static int wait_for(int count, void **states, double timeout, MPI_Status *status
     return MPI_SUCCESS;
 }
 
+/* Nothing else would free what earlier calls have gathered, until the program waits. */
+static void catch_up(bool takes_steps) {
+    (void)takes_steps;
+    poll_sparingly();
+}
+
 static redop_status_t start_outer(pending_t *pending) {
     return mpi_status(
         PMPIX_Grequest_start(query, drop, cancel, poll_one, wait_for, pending, &pending->outer),
@@ -250,8 +254,6 @@ int pending_start(pending_t *pending, const reduction_t *call, int started) {
     *call->request = status == REDOP_OK ? pending->outer : MPI_REQUEST_NULL;
     bool takes_steps = pending->advance;
     pthread_mutex_unlock(&lock);
-    /* Earlier calls then finish while later ones start, and do not all need scratch at once. */
-    for (int turn = 0; takes_steps && turn < 4; turn++)
-        poll_all();
+    catch_up(takes_steps);
     return conclude(call, status);
 }

@@ -7,16 +7,19 @@
 
 #include "dropin/mpi/reduction.h"
 
-/* The first member of a larger struct, and zero at first but for the functions. */
+/* The first member of a larger struct, and zero at first from `function` on. */
 typedef struct pending {
     /* Called whenever all its own requests are complete. The work ends if it adds none. May be
      * NULL. */
     redop_status_t (*advance)(struct pending *pending);
-    /* Writes the result, when the program first learns that the work has ended. It may not call
-     * MPI. */
+    /* Writes the result. It may not call MPI. */
     redop_status_t (*deliver)(struct pending *pending);
     /* Frees the struct. It may not call MPI. */
     void (*release)(struct pending *pending);
+
+    /* `deliver` then runs as soon as the work ends, when MPI would write too. Otherwise it calls
+     * CUDA, and runs when the program first learns of the end, on the thread that asks. */
+    bool ends_on_host;
 
     const char *function;
     MPI_Request outer;
@@ -35,9 +38,6 @@ bool requests_advance_by_themselves(void);
 /* Takes over `pending`. `started` is what MPI returned for its first request, which is in
  * *call->request; that is then replaced with the program's. */
 int pending_start(pending_t *pending, const reduction_t *call, int started);
-
-/* Drives all work that has an `advance` to its end. */
-void requests_finish_steps(void);
 
 /* For `advance`: adds a request, if `started` says that there is one. */
 redop_status_t pending_add(pending_t *pending, MPI_Request request, int started);
