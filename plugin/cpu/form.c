@@ -14,6 +14,7 @@
 #include "base/process.h"
 #include "base/settings.h"
 #include "base/tokens.h"
+#include "cpu/dialect.h"
 #include "generated/config.h"
 
 enum { COMPILE_SECONDS = 120, MAX_OUTPUT_BYTES = 64 << 20 };
@@ -29,7 +30,7 @@ typedef struct {
 #define FLAGS                                                                                      \
     REDOP_OP_C_FLAGS, "-std=gnu11", "-fgnu89-inline", "-nostdinc", "-fno-builtin",                 \
         "-DREDOP_NO_LIBC", "-fPIC", "-shared", "-fvisibility=hidden",                              \
-        "-Werror=implicit-function-declaration", "-Werror=return-type",                            \
+        "-Werror=implicit-function-declaration", "-Werror=implicit-int", "-Werror=return-type",    \
         "-Werror=incompatible-pointer-types", "-Wno-parentheses", "-Wl,-z,defs"
 static const char *const flags[] = {FLAGS};
 
@@ -73,8 +74,9 @@ static bool write_unit(const job_t *job, const char *path) {
             job->type->row, embedded_digest);
     for (size_t i = 0; i < COUNT_OF(names); i++)
         fputs(names[i], out);
-    fprintf(out, "#include <redop/detail/op_begin.h>\n%s\n#include <redop/detail/host_end.h>\n",
-            job->definition->source);
+    fputs("#include <redop/detail/op_begin.h>\n", out);
+    write_with_signed_enums(out, job->definition->source);
+    fputs("\n#include <redop/detail/host_end.h>\n", out);
     return !(ferror(out) | fclose(out));
 }
 

@@ -50,12 +50,18 @@ static void write_for(FILE *out, token_t name, const char *pattern) {
 }
 
 /* In C the library's names are macros; in C++ an inner namespace hides them. A name is taken only
- * in a branch that is compiled, and only once, since by then the macro may be the op's own. */
+ * in a branch that is compiled, and only once, since by then the macro may be the op's own. A
+ * function is renamed, or the library's calls to the system's function would be linked to it. */
 static void write_takings(FILE *out, const outline_t *outline, const takings_t *takings,
                           size_t entry) {
-    for (; entry; entry = takings->next[entry - 1])
-        write_for(out, outline->items[entry - 1].token,
-                  "#ifndef REDOP_TAKEN_$\n#define REDOP_TAKEN_$\n#undef $\n#endif\n");
+    for (; entry; entry = takings->next[entry - 1]) {
+        const item_t *item = &outline->items[entry - 1];
+        write_for(out, item->token, "#ifndef REDOP_TAKEN_$\n#define REDOP_TAKEN_$\n");
+        write_for(out, item->token,
+                  declares_function(item) ? "#ifdef $\n#undef $\n#define $ redop_own_$\n#endif\n"
+                                          : "#undef $\n");
+        fputs("#endif\n", out);
+    }
 }
 
 /* Lines that are added to a skipped branch still count, so each branch and #endif sets the line. */
@@ -95,6 +101,7 @@ redop_status_t write_with_own_names(FILE *out, const outline_t *outline, const c
         write_for_macros(out, outline, "#ifndef $\n#define REDOP_NEW_$\n#endif\n");
         write_text(out, outline, &takings, text);
         write_for_macros(out, outline, "#ifdef REDOP_NEW_$\n#undef $\n#endif\n");
+        fputs("#pragma pack()\n", out); /* nor may the op's packing reach their structs */
     }
     free(takings.first);
     free(takings.next);

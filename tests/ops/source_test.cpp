@@ -119,6 +119,7 @@ TEST(Source, WhatBreaksTheContractIsRefusedByName) {
         {"T combine(T a, T b) { return erfinv(a) + b; }", "erfinv"},
         {"T combine(T a, T b) { return sqrtl(a) + b; }", "sqrtl"},
         {"T combine(T a, T b) { return rand() + b; }", "rand"},
+        {"static const third = 0.3;" + sum, "int"},
         {"T combine(T a, T b) { long double c = a; return c + b; }", "no long double"},
         {"T combine(T a, T b) { return a − b; }",
          ":1: the code has an @ or a character beyond ASCII"},
@@ -259,6 +260,41 @@ TEST(Source, OneLineOpsMeanWhatTheySay) {
         const auto &[text, values, wanted] = cases[i];
         std::string name = register_text(sum + text);
         EXPECT_EQ(fold(name, REDOP_F32, values), wanted) << text;
+        expect_both_take(name);
+    });
+}
+
+TEST(Source, WhatCAndCudaReadDifferentlyMeansOneThing) {
+    const std::pair<std::string, double> cases[] = {
+        {R"(typedef enum { LOW, HIGH = 0x1, } side;
+            enum flag { OFF, ON };
+            enum wide { TOP = 0x80000000 };
+            typedef struct { enum flag on : 1; } flags;
+            static_assert(sizeof(side) == 4 && sizeof(enum wide) == 4, "the layout is kept");
+            T prepare(T x) {
+                side s = x > 0 ? HIGH : LOW;
+                flags f = {ON};
+                auto magnitude = x * (2 * s - 1);
+                return f.on == ON ? magnitude : 0;
+            })",
+         4.25},
+        {R"(static T fabs(T x) { return x + 7; }
+            static T sqrt(T x) { return x > 0 ? redop_sqrt(10 * x) : 0; }
+            float expf(float x) { return 10 + x; }
+            void sincos(T x, T *s, T *c) { *s = sin(x), *c = cos(x); }
+            T prepare(T x) {
+                T log = 1, s, c;
+                sincos(x - x, &s, &c);
+                return fabs(s) + c + sqrt(x) + expf(s) * exp((float)s) + redop_log(log);
+            })",
+         59},
+        {"#pragma pack(1)\ntypedef struct { char c; T x; } unpadded;\n"
+         "T prepare(T x) { return x + sizeof(unpadded); }",
+         27.75},
+    };
+    sandbox::in_parallel(std::size(cases), [&](size_t i) {
+        std::string name = register_text(cases[i].first + "T combine(T a, T b) { return a + b; }");
+        EXPECT_EQ(fold(name, REDOP_F64, {-1.5, 2.5, -0.25}), cases[i].second) << cases[i].first;
         expect_both_take(name);
     });
 }

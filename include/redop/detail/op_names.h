@@ -57,5 +57,10 @@ REDOP_FN int redop_c_memcmp(const void *a, const void *b, size_t size) {
 #define static_assert _Static_assert
 #define alignas _Alignas
 #define alignof _Alignof
+#define auto __auto_type /* which C would take for an int */
+
+/* The compiler joins a sine and a cosine into a call of these, which must not reach an op's own. */
+#define sincos redop_own_sincos
+#define sincosf redop_own_sincosf
 
 #endif
