@@ -222,6 +222,24 @@ static void freed_before_root(void) {
     MPI_Comm_free(&rest);
 }
 
+/* MPICH then deletes the communicator's attributes inside the Wait, where it may hold a lock. */
+static void freed_with_messages(void) {
+    for (int turn = 0; turn < 50; turn++) {
+        MPI_Comm comm = duplicate();
+        MPI_Request request;
+        int heard = -1;
+        sum_ranks(comm);
+        if (rank == 1) /* so that rank 0 drives MPI while it waits */
+            usleep(1000);
+        sum_ranks(comm);
+        MPI_Irecv(&heard, 1, MPI_INT, rank, 0, comm, &request);
+        MPI_Send(&turn, 1, MPI_INT, rank, 0, comm);
+        MPI_Comm_free(&comm);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(heard == turn);
+    }
+}
+
 static void extra_empty_call(void) {
     MPI_Comm comm = duplicate();
     int nothing, unused;
@@ -571,14 +589,33 @@ static void in_another_folder(void) {
 static const struct {
     const char *name;
     void (*run)(void);
-} cases[] = {
-    CASE(requests),          CASE(progress),           CASE(neighbours),       CASE(page_ends),
-    CASE(scatter_in_place),  CASE(many_communicators), CASE(pending_dup),      CASE(late_root),
-    CASE(freed_before_root), CASE(extra_empty_call),   CASE(one_buffer_twice), CASE(mixed_signs),
-    CASE(large_request),     CASE(stays_awake),        CASE(delete_callbacks), CASE(small_stack),
-    CASE(suspended),         CASE(large_counts),       CASE(dead_rank),        CASE(spawns),
-    CASE(one_sum),           CASE(never_waits),        CASE(lost_request),     CASE(late_wait),
-    CASE(in_another_folder), {"spawned", spawns}};
+} cases[] = {CASE(requests),
+             CASE(progress),
+             CASE(neighbours),
+             CASE(page_ends),
+             CASE(scatter_in_place),
+             CASE(many_communicators),
+             CASE(pending_dup),
+             CASE(late_root),
+             CASE(freed_before_root),
+             CASE(extra_empty_call),
+             CASE(one_buffer_twice),
+             CASE(mixed_signs),
+             CASE(large_request),
+             CASE(stays_awake),
+             CASE(delete_callbacks),
+             CASE(small_stack),
+             CASE(suspended),
+             CASE(large_counts),
+             CASE(dead_rank),
+             CASE(spawns),
+             CASE(one_sum),
+             CASE(never_waits),
+             CASE(freed_with_messages),
+             CASE(lost_request),
+             CASE(late_wait),
+             CASE(in_another_folder),
+             {"spawned", spawns}};
 
 int main(int argc, char **argv) {
     const char *limit = getenv("CASE_SECONDS");
@@ -593,7 +630,8 @@ int main(int argc, char **argv) {
     if (strcmp(argv[1], "straddle") == 0)
         return straddle(argc > 2);
     program = argv[0];
-    MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &threads);
+    MPI_Init_thread(&argc, &argv,
+                    getenv("CASE_THREADS") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SERIALIZED, &threads);
     rank = rank_in(MPI_COMM_WORLD);
     ranks = size_of(MPI_COMM_WORLD);
     for (int i = 1; i < argc; i++) {

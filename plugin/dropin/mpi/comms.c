@@ -27,7 +27,7 @@ typedef struct freeing {
 } freeing_t;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static LIST_HEAD(, attachment) attachments;
+static LIST_HEAD(, attachment) attachments, orphans;
 static atomic_int key = MPI_KEYVAL_INVALID;
 static atomic_bool has_merged;
 static _Thread_local freeing_t *freeing;
@@ -57,12 +57,35 @@ static void destroy(attachment_t *attachment) {
     free(attachment);
 }
 
+/* MPICH deletes a communicator's attributes when its last request ends. It may then hold a lock,
+ * and to disconnect calls MPI, so that is left to destroy_orphans. */
+static void orphan(attachment_t *attachment) {
+    pthread_mutex_lock(&lock);
+    LIST_REMOVE(attachment, all);
+    LIST_INSERT_HEAD(&orphans, attachment, all);
+    pthread_mutex_unlock(&lock);
+}
+
+static void destroy_orphans(void) {
+    pthread_mutex_lock(&lock);
+    attachment_t *first = LIST_FIRST(&orphans);
+    LIST_INIT(&orphans);
+    pthread_mutex_unlock(&lock);
+    for (attachment_t *each = first, *next; each; each = next) {
+        next = LIST_NEXT(each, all);
+        disconnect(each);
+        free(each);
+    }
+}
+
 static int detach(MPI_Comm comm, int keyval, void *value, void *extra) {
     (void)keyval, (void)extra;
     freeing_t *deferred = being_freed(comm);
     shortcuts_forget(); /* before MPI can give the handle to another thread */
     if (deferred && deferred->attachment == value)
         deferred->detached = true;
+    else if (((attachment_t *)value)->comm)
+        orphan(value);
     else
         destroy(value);
     return MPI_SUCCESS;
@@ -108,6 +131,7 @@ redop_status_t comm_find(redop_comm_t *found, MPI_Comm comm) {
     attachment_t *attachment;
     TRY(find_attachment(&attachment, comm));
     if (!attachment->comm) {
+        destroy_orphans();
         channel_t channel =
             attachment->spans_jobs ? (channel_t){MPI_COMM_NULL, 0} : channel_for(comm);
         channel_release(attachment->address); /* of a set-up that failed */
@@ -128,6 +152,7 @@ bool comm_spans_jobs(MPI_Comm comm) {
 
 /* Only one thread is left by then. */
 void comms_disconnect_all(void) {
+    destroy_orphans();
     for (attachment_t *each = LIST_FIRST(&attachments); each; each = LIST_NEXT(each, all))
         disconnect(each);
 }
@@ -146,6 +171,7 @@ static int free_with(int (*free_comm)(MPI_Comm *), MPI_Comm *comm) {
     freeing = own.outer;
     if (own.detached)
         destroy(own.attachment);
+    destroy_orphans();
     return result;
 }
 
