@@ -28,7 +28,8 @@ add_library(redop_plans STATIC ${plan_sources})
 target_link_libraries(redop_plans PUBLIC redop_private)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
-     base/*.c op/*.c cpu/*.c cuda/*.c handle/*.c nccl/*.c team/*.c transport/*.c comm/*.c tensor/*.c)
+     base/*.c op/*.c cpu/*.c cuda/*.c handle/*.c nccl/*.c team/*.c transport/*.c comm/*.c tensor/*.c
+     exact/*.c)
 list(REMOVE_ITEM sources cpu/convert.c ${support_sources})
 add_library(redop SHARED ${sources})
 add_library(redop::redop ALIAS redop)
@@ -38,6 +39,7 @@ target_link_libraries(redop PRIVATE redop_forms redop_plans redop_support)
 target_link_options(redop PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic LINKER:-z,nodelete)
 set_target_properties(redop PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_source_files_properties(exact/blocks.c exact/host.c PROPERTIES COMPILE_OPTIONS "${REDOP_OP_C_FLAGS}")
 if(REDOP_NVTX_INCLUDE)
     set_source_files_properties(base/trace.c PROPERTIES
         COMPILE_DEFINITIONS REDOP_HAS_NVTX COMPILE_OPTIONS "-isystem;${REDOP_NVTX_INCLUDE}")

@@ -12,6 +12,7 @@ typedef struct CUctx_st *gpu_context_t;
 typedef struct CUmod_st *gpu_module_t;
 typedef struct CUfunc_st *gpu_function_t;
 typedef struct CUevent_st *gpu_event_t;
+typedef struct CUmemPoolHandle_st *gpu_pool_t;
 typedef struct CUgraph_st *gpu_graph_t;
 typedef struct CUgraphNode_st *gpu_node_t;
 typedef struct {
@@ -39,6 +40,12 @@ typedef struct {
     gpu_location_t location;
     uint64_t unused[2];
 } gpu_allocation_t;
+
+typedef struct {
+    int kind, handle_kinds;
+    gpu_location_t location;
+    uint64_t unused[9];
+} gpu_pool_properties_t;
 
 typedef struct {
     gpu_location_t location;
@@ -69,6 +76,8 @@ typedef struct {
     X(GPU_LOCATION_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                         \
     X(GPU_ACCESS_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                                \
     X(GPU_GRANULE_RECOMMENDED, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED, 1)                            \
+    X(GPU_POOL_JOINS_STREAMS, CU_MEMPOOL_ATTR_REUSE_ALLOW_INTERNAL_DEPENDENCIES, 3)                \
+    X(GPU_POOL_KEEPS, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                                        \
     X(GPU_STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                          \
     X(GPU_EVENT_UNTIMED, CU_EVENT_DISABLE_TIMING, 2)                                               \
     X(GPU_WAIT_EXTERNAL, CU_EVENT_WAIT_EXTERNAL, 1)                                                \
@@ -113,6 +122,10 @@ enum { GPU_CONSTANTS(GPU_ENUMERATE) };
     X(MemFree, "cuMemFree_v2", (void *))                                                           \
     X(MemAllocAsync, "cuMemAllocAsync", (void *, size_t, redop_stream_t))                          \
     X(MemFreeAsync, "cuMemFreeAsync", (void *, redop_stream_t))                                    \
+    X(MemPoolCreate, "cuMemPoolCreate", (gpu_pool_t *, const gpu_pool_properties_t *))             \
+    X(MemPoolSetAttribute, "cuMemPoolSetAttribute", (gpu_pool_t, int, void *))                     \
+    X(MemAllocFromPoolAsync, "cuMemAllocFromPoolAsync",                                            \
+      (void *, size_t, gpu_pool_t, redop_stream_t))                                                \
     X(MemHostAlloc, "cuMemHostAlloc", (void *, size_t, unsigned))                                  \
     X(MemFreeHost, "cuMemFreeHost", (void *))                                                      \
     X(MemcpyAsync, "cuMemcpyAsync", (void *, const void *, size_t, redop_stream_t))                \

@@ -22,6 +22,8 @@ TEST(Abi, ConstantsAndStructsMatchTheHeaders) {
     EXPECT_EQ(offsetof(gpu_launch_t, attribute_count), offsetof(CUlaunchConfig, numAttrs));
     EXPECT_EQ(sizeof(gpu_allocation_t), sizeof(CUmemAllocationProp));
     EXPECT_EQ(offsetof(gpu_allocation_t, location), offsetof(CUmemAllocationProp, location));
+    EXPECT_EQ(sizeof(gpu_pool_properties_t), sizeof(CUmemPoolProps));
+    EXPECT_EQ(offsetof(gpu_pool_properties_t, location), offsetof(CUmemPoolProps, location));
     EXPECT_EQ(sizeof(gpu_access_t), sizeof(CUmemAccessDesc));
     EXPECT_EQ(sizeof(nccl_id_t), sizeof(ncclUniqueId));
     EXPECT_EQ(offsetof(nccl_config_t, blocking), offsetof(ncclConfig_t, blocking));
