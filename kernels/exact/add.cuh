@@ -96,16 +96,18 @@ struct adder {
 
     __device__ __forceinline__ void add_vectors(const char *x, const char *y, uint64_t vectors) {
         constexpr int STEPS = READS_Y ? EXACT_LOADS / 2 : EXACT_LOADS, TILE = STEPS * EXACT_THREADS;
-        for (uint64_t first = uint64_t{blockIdx.x} * TILE + threadIdx.x; first < vectors;
-             first += uint64_t{gridDim.x} * TILE) {
+        const uint64_t first = uint64_t{blockIdx.x} * TILE + threadIdx.x;
+        const uint64_t stride = uint64_t{gridDim.x} * TILE, y_from_x = READS_Y ? y - x : 0;
+        x += 16 * first;
+        for (int64_t left = vectors - first; left > 0; left -= stride, x += 16 * stride) {
             ptx::vector xs[STEPS] = {}, ys[STEPS] = {};
 #pragma unroll
             for (int k = 0; k < STEPS; k++) {
-                uint64_t at = first + k * EXACT_THREADS;
-                if (at < vectors)
-                    xs[k] = ptx::load<ptx::reuse::normal>(x + 16 * at);
-                if (READS_Y && at < vectors)
-                    ys[k] = ptx::load<ptx::reuse::normal>(y + 16 * at);
+                const char *at = x + 16 * k * EXACT_THREADS;
+                if (k * EXACT_THREADS < left)
+                    xs[k] = ptx::load<ptx::reuse::normal>(at);
+                if (READS_Y && k * EXACT_THREADS < left)
+                    ys[k] = ptx::load<ptx::reuse::normal>(at + y_from_x);
             }
 #pragma unroll
             for (int k = 0; k < STEPS; k++)
@@ -128,7 +130,6 @@ struct adder {
         const uint64_t to_boundary = (0 - x) % 16 / SIZE;
         const uint64_t head = in_step && to_boundary < job.count ? to_boundary : job.count;
         const uint64_t vectors = (job.count - head) / LANES;
-        add_vectors(job.x + head * SIZE, READS_Y ? job.y + head * SIZE : nullptr, vectors);
 #pragma unroll 1
         for (uint64_t i = uint64_t{blockIdx.x} * EXACT_THREADS + threadIdx.x;
              i < job.count - vectors * LANES; i += uint64_t{gridDim.x} * EXACT_THREADS) {
@@ -136,6 +137,7 @@ struct adder {
             add_term(element_at(job.x, at), element_at(READS_Y ? job.y : job.x, at));
             recover();
         }
+        add_vectors(job.x + head * SIZE, READS_Y ? job.y + head * SIZE : nullptr, vectors);
         sum.finish();
         if constexpr (NEEDS_TWO_F64)
             errors.finish();

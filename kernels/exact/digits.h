@@ -17,7 +17,7 @@ enum {
     EXACT_WORDS
 };
 
-__extension__ typedef unsigned __int128 exact_wide_t;
+typedef __uint128_t exact_wide_t;
 
 /* What to add to words `at` to `at + 2`. Each part is below 2^32 in magnitude. */
 typedef struct {

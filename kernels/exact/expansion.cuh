@@ -17,7 +17,7 @@ __device__ __forceinline__ rounded two_sum(double a, double b) {
 
 struct expansion {
     double high = 0, low = 0;
-    bool has_spilled = false;
+    uint32_t has_spilled = 0;
 
     __device__ __forceinline__ void add(double x) {
         rounded first = two_sum(high, x), second = two_sum(low, first.error);
@@ -26,7 +26,7 @@ struct expansion {
             low = second.sum;
         } else {
             spill(x);
-            has_spilled = true;
+            has_spilled = 1;
         }
     }
 
