@@ -14,6 +14,14 @@ redop_test(exact_kernels RANKS 1 COMMAND exact_test --gtest_filter=Kernels.*)
 redop_test(exact_partitions RANKS 8 COMMAND exact_test --gtest_filter=Partitions.*:Mpi.*)
 redop_test(exact_two_ranks RANKS 2 COMMAND exact_test --gtest_filter=TwoRanks.*)
 
+find_package(Python3 3.10 COMPONENTS Interpreter)
+if(Python3_FOUND AND NOT REDOP_SANITIZE)
+    redop_test(exact_mpi4py RANKS 3 COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/mpi4py_test.py)
+    set_property(TEST exact_mpi4py PROPERTY ENVIRONMENT_MODIFICATION
+        PYTHONPATH=path_list_prepend:${PROJECT_SOURCE_DIR}/plugin/python
+        LD_LIBRARY_PATH=path_list_prepend:${PROJECT_BINARY_DIR}/lib)
+endif()
+
 redop_test_program(gpu_exact_test MPI GPU SOURCES device.cpp LIBRARIES exact_suite)
 redop_test(gpu_exact_local GPU RANKS 1 COST 10 COMMAND gpu_exact_test --gtest_filter=*Local.*)
 redop_test(gpu_exact_partitions GPU RANKS 8 NCCL 23000 COST 25 COMMAND gpu_exact_test --gtest_filter=Partitions.*)

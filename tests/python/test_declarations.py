@@ -23,6 +23,8 @@ VALUES = {
     "double": ctypes.c_double,
     "unsigned": ctypes.c_uint,
     "size_t": ctypes.c_size_t,
+    "uint64_t": ctypes.c_uint64,
+    **dict.fromkeys(("double*", "redop_exact_t*"), ctypes.c_void_p),
     "redop_status_t": ctypes.c_int,
     "redop_type_t": ctypes.c_int,
     "redop_args_t": _c.Args,
@@ -57,6 +59,7 @@ def test_layouts_and_constants():
         "SCATTER_IN_F32",
         "SCATTER_FAST",
         "MAX_ARGS_BYTES",
+        "EXACT_WORDS",
     ):
         facts[f"REDOP_{flag}"] = getattr(_c, flag)
     for name in ("redop_args_t", "redop_info_t", "redop_comm_options_t"):
@@ -65,7 +68,8 @@ def test_layouts_and_constants():
         for field, _ in struct._fields_:
             facts[f"offsetof({name}, {field})"] = getattr(struct, field).offset
             facts[f"sizeof((({name} *)0)->{field})"] = getattr(struct, field).size
-    source = "#include <redop/interpose.h>\n#include <redop/tensor.h>\n" + "".join(
+    source = "".join(f"#include <redop/{name}.h>\n" for name in ("exact", "interpose", "tensor"))
+    source += "".join(
         f'_Static_assert({fact} == {value}, "{fact}");\n' for fact, value in facts.items()
     )
     command = ["cc", "-std=c11", "-fsyntax-only", f"-I{INCLUDE}", "-xc", "-"]

@@ -4,7 +4,7 @@ import ctypes
 import enum
 import functools
 from collections.abc import Callable
-from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_uint, c_void_p
+from ctypes import POINTER, c_char_p, c_double, c_int, c_size_t, c_uint, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ DATA_ON_DEVICE = 2
 SCATTER_IN_F32 = 1
 SCATTER_FAST = 2
 MAX_ARGS_BYTES = 256
+EXACT_WORDS = 136
 
 
 class Status(enum.IntEnum):
@@ -104,6 +105,10 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "redop_fold_status": (c_int,),
     "redop_scatter_reduce": (c_int, c_void_p, *_INDEXED, c_void_p, c_size_t, c_uint, c_void_p),
     "redop_tensor_status": (c_int,),
+    "redop_exact_add": (c_int, c_void_p, c_void_p, c_size_t, c_int, c_void_p),
+    "redop_exact_add_products": (c_int, c_void_p, c_void_p, c_void_p, c_size_t, c_int, c_void_p),
+    "redop_exact_merge": (c_int, c_void_p, c_void_p, c_size_t, c_void_p),
+    "redop_exact_round": (c_int, c_void_p, c_void_p, c_size_t, c_uint64, c_void_p),
     "redop_comm_create_nccl_from": (c_int, POINTER(c_void_p), c_void_p, POINTER(CommOptions)),
     "redop_comm_destroy": (c_int, c_void_p),
     "redop_comm_abort": (c_int, c_void_p),

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch._library.effects import EffectType
 from torch.distributed.distributed_c10d import _resolve_process_group
 
-from . import _collectives, _local
+from . import _c, _collectives, _exact_local, _local
 from ._comm import REDUCE
 from ._op import Op
 
@@ -142,3 +142,17 @@ def _scatter_backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
 
 scatter_reduce.register_fake(lambda dst, *_: _new_like(dst))
 scatter_reduce.register_autograd(_scatter_backward, setup_context=_remember_scatter)
+
+
+@torch.library.custom_op("redop::exact_sum", mutates_args=())
+def exact_sum(tensors: Sequence[Tensor], factors: Sequence[Tensor]) -> Tensor:
+    return _exact_local.accumulate(tensors, factors)
+
+
+@torch.library.custom_op("redop::exact_round", mutates_args=())
+def exact_round(words: Tensor, divisor: int) -> Tensor:
+    return _exact_local.round_sum(words, divisor)
+
+
+exact_sum.register_fake(lambda tensors, _: tensors[0].new_empty(_c.EXACT_WORDS, dtype=torch.int64))
+exact_round.register_fake(lambda words, _: words.new_empty((), dtype=torch.float64))
