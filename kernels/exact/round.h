@@ -66,7 +66,7 @@ REDOP_FN double exact_round(const int64_t *words, int first, int last, uint64_t 
     if (words[EXACT_NAN] || (plus && minus))
         return redop_f64_from_bits(0x7fffffffffffffffU);
     if (plus || minus)
-        return redop_f64_from_bits((uint64_t)minus << 63 | 0x7ff0000000000000U);
+        return redop_f64_from_bits(minus ? 0xfff0000000000000U : 0x7ff0000000000000U);
     if (first > last)
         return 0;
     m->first = first;
@@ -78,7 +78,7 @@ REDOP_FN double exact_round(const int64_t *words, int first, int last, uint64_t 
         m->last--;
     if (m->last < first)
         return 0;
-    return redop_f64_from_bits((uint64_t)negative << 63 | exact_quotient(m, divisor));
+    return redop_f64_from_bits((negative ? 0x8000000000000000U : 0) | exact_quotient(m, divisor));
 }
 
 #endif

@@ -7,6 +7,7 @@ from typing import Any
 
 from . import _c
 from ._buffers import read_buffer
+from ._host import _array
 
 _TYPES = ("f16", "bf16", "f32", "f64")
 
@@ -19,14 +20,11 @@ def check_divisor(divisor: int) -> int:
 
 
 def _array_of(buffer: Any, what: str) -> tuple[Any, int, str]:
-    """Something that ctypes takes for the buffer's address, its count and its type."""
+    """The buffer as ctypes takes it, with its count and its type."""
     held = read_buffer(buffer, what)
     if held.is_record or held.types[0] not in _TYPES:
         raise TypeError(f"{what} has format {held.format!r}; convert it to one of {_TYPES}")
-    size = held.memory.nbytes
-    if held.memory.readonly or not size:  # ctypes gives the address only of writable memory.
-        return held.memory.tobytes(), size // held.item_size, held.types[0]
-    return (ctypes.c_char * size).from_buffer(held.memory), size // held.item_size, held.types[0]
+    return _array(held.memory), held.memory.nbytes // held.item_size, held.types[0]
 
 
 class ExactSum(ctypes.Structure):
