@@ -17,11 +17,11 @@ typedef struct {
     uint32_t signature[SIGNATURE_WORDS];
     unsigned buffers : 3;      /* a BUFFERS_* of transport/cpu/comm.h */
     unsigned shared_args : 29; /* part of their digest */
-} greeting_t;
+} handshake_t;
 
 typedef struct {
     atomic_uint meeting;
-    greeting_t greeting;
+    handshake_t handshake;
     _Alignas(16) char payload[];
 } mailbox_t;
 
@@ -34,7 +34,7 @@ enum { OUTBOX_NOTES = 64, OUTBOX_PARCELS = 8, NOTE_BYTES = 336, PARCEL_BYTES = 8
  */
 typedef struct {
     NODE_APART atomic_uint_fast64_t number;
-    greeting_t greeting;
+    handshake_t handshake;
     _Alignas(16) char data[NOTE_BYTES];
 } note_t;
 

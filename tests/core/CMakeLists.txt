@@ -13,5 +13,10 @@ redop_test(plan_network COMMAND plan_test --gtest_filter=Network.*)
 redop_test_program(abi_test GPU SOURCES abi_test.cpp LIBRARIES redop_support redop)
 redop_test(abi COMMAND abi_test)
 
-redop_test(layers COMMAND ${REDOP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/layers.py
-           $<TARGET_OBJECTS:redop> $<TARGET_OBJECTS:redop_support> $<TARGET_OBJECTS:redop_plans>)
+set(objects "$<JOIN:$<TARGET_OBJECTS:redop>$<SEMICOLON>$<TARGET_OBJECTS:redop_support>,$<COMMA>>")
+foreach(dropin redop-nccl redop-mpi)
+    if(TARGET ${dropin})
+        list(APPEND objects "$<JOIN:$<TARGET_OBJECTS:${dropin}>,$<COMMA>>")
+    endif()
+endforeach()
+redop_test(layers COMMAND ${REDOP_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/layers.py ${objects})

@@ -1,4 +1,4 @@
-"""Holds plugin/ to docs/architecture.md: layers.py OBJECT... names the object files of libredop.so."""
+"""Holds plugin/ to docs/architecture.md: layers.py OBJECTS... gives each library's, joined by commas."""
 
 import graphlib
 import re
@@ -40,10 +40,11 @@ def check_calls(objects):
             uses[file].add(symbol)
         else:
             defined_in[symbol] = file
-    assert "redop_allreduce" in defined_in
+    assert defined_in
     calls = {file: {defined_in[symbol] for symbol in used if symbol in defined_in} for file, used in uses.items()}
     graphlib.TopologicalSorter(calls).prepare()  # Its error lists the files of a cycle.
 
 
 check_includes(documented_layers())
-check_calls([file for files in sys.argv[1:] for file in files.split(";")])
+for library in sys.argv[1:]:
+    check_calls(library.split(","))

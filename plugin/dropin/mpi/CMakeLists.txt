@@ -13,7 +13,8 @@ target_link_libraries(redop_pair_ops PRIVATE redop_private)
 function(redop_add_mpi_dropin target mpi)
     set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
     set(sources agree.c blocking.c channel.c comms.c datatypes.c entry.c errors.c forward.c gathered.c job.c
-        local.c nonblocking.c reducers.c requests.c route.c share.c shortcut.c staging.c stepped.c symbols.c)
+        local.c nonblocking.c real.c reducers.c requests.c route.c share.c shortcut.c staging.c started.c state.c
+        stepped.c symbols.c)
     list(TRANSFORM sources PREPEND ${here}/)
     add_library(${target} SHARED ${sources})
     target_link_libraries(${target} PRIVATE redop_pair_ops redop_support PUBLIC redop ${mpi})

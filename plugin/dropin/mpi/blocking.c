@@ -1,8 +1,8 @@
 /* Blocking calls become redop's collectives, which agree among themselves where the buffers are. */
 #include "dropin/mpi/comms.h"
-#include "dropin/mpi/job.h"
 #include "dropin/mpi/shortcut.h"
 #include "dropin/mpi/staging.h"
+#include "dropin/mpi/state.h"
 #include "mpi/copy.h"
 #include "mpi/faults.h"
 

@@ -7,8 +7,8 @@
 #include <sys/queue.h>
 
 #include "dropin/mpi/channel.h"
-#include "dropin/mpi/job.h"
 #include "dropin/mpi/shortcut.h"
+#include "dropin/mpi/state.h"
 
 typedef struct attachment {
     redop_comm_t comm;

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "dropin/mpi/job.h"
+#include "dropin/mpi/state.h"
 
 #define BY_WIDTH(c_type, sign)                                                                     \
     (sizeof(c_type) == 1   ? REDOP_##sign##8                                                       \

@@ -3,7 +3,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "dropin/mpi/job.h"
+#include "dropin/mpi/state.h"
 
 /* An error class cannot carry the cause. A program that retries need not hear it again. */
 void report(const char *function) {

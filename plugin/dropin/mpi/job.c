@@ -8,26 +8,6 @@
 #include "dropin/mpi/datatypes.h"
 #include "mpi/faults.h"
 
-static _Thread_local bool changing;
-static atomic_bool tolerates_faults;
-static atomic_int sessions;
-
-bool job_is_changing(void) { return changing; }
-bool job_tolerates_faults(void) { return tolerates_faults; }
-
-bool world_is_running(void) {
-    int started = 0, finished = 0;
-    PMPI_Initialized(&started);
-    PMPI_Finalized(&finished);
-    return started && !finished;
-}
-
-redop_status_t require_mpi_running(const char *function) {
-    return sessions > 0 || world_is_running()
-               ? REDOP_OK
-               : FAIL(REDOP_INVALID, "%s: MPI is not running; call MPI_Init first", function);
-}
-
 /* Only when neither the world nor a session is left. A rank may still be in a session's call that
  * another made before MPI_Finalize, and MPI keeps the world's channel alive for that long. */
 static void end_job(void) {
@@ -40,15 +20,15 @@ static void end_job(void) {
  * them last. So the program's own callbacks there may still reduce. */
 static int end_world(MPI_Comm comm, int keyval, void *value, void *extra) {
     (void)comm, (void)keyval, (void)value, (void)extra;
-    changing = true;
-    if (sessions == 0)
+    thread_changes_job = true;
+    if (job_state.sessions == 0)
         end_job();
     return MPI_SUCCESS;
 }
 
 static redop_status_t start_world(void) {
     int key, ranks;
-    tolerates_faults = faults_are_tolerated();
+    job_state.tolerates_faults = faults_are_tolerated();
     TRY(settings_agree(MPI_COMM_WORLD));
     TRY(channel_open_world());
     TRY(mpi_status(PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, end_world, &key, NULL),
@@ -66,23 +46,23 @@ static redop_status_t start_world(void) {
 
 static int after_init(int result, const char *function) {
     reduction_t call = {.function = function, .comm = MPI_COMM_WORLD};
-    changing = false;
+    thread_changes_job = false;
     return result == MPI_SUCCESS ? conclude(&call, start_world()) : result;
 }
 
 int own_Init(int *argc, char ***argv) {
-    changing = true;
+    thread_changes_job = true;
     return after_init(real.Init(argc, argv), "MPI_Init");
 }
 
 int own_Init_thread(int *argc, char ***argv, int required, int *provided) {
-    changing = true;
+    thread_changes_job = true;
     return after_init(real.Init_thread(argc, argv, required, provided), "MPI_Init_thread");
 }
 
 /* A later session starts MPI afresh, and no handle from before means anything to it. */
 static void forget_handles_if_ended(void) {
-    if (sessions > 0 || world_is_running())
+    if (job_state.sessions > 0 || world_is_running())
         return;
     comms_forget();
     datatypes_end(false);
@@ -90,7 +70,7 @@ static void forget_handles_if_ended(void) {
 
 int own_Finalize(void) {
     int result = real.Finalize();
-    changing = false;
+    thread_changes_job = false;
     forget_handles_if_ended();
     return result;
 }
@@ -98,21 +78,21 @@ int own_Finalize(void) {
 #ifdef MPI_SESSION_NULL
 
 int own_Session_init(MPI_Info info, MPI_Errhandler handler, MPI_Session *session) {
-    changing = true;
+    thread_changes_job = true;
     int result = real.Session_init(info, handler, session);
-    changing = false;
-    sessions += result == MPI_SUCCESS;
+    thread_changes_job = false;
+    job_state.sessions += result == MPI_SUCCESS;
     return result;
 }
 
 int own_Session_finalize(MPI_Session *session) {
-    if (sessions == 1 && !world_is_running())
+    if (job_state.sessions == 1 && !world_is_running())
         end_job();
-    if (sessions == 1)
+    if (job_state.sessions == 1)
         channels_close_sessions();
     int result = real.Session_finalize(session);
-    changing = false; /* MPICH may have put end_world off until now */
-    sessions -= result == MPI_SUCCESS;
+    thread_changes_job = false; /* MPICH may have put end_world off until now */
+    job_state.sessions -= result == MPI_SUCCESS;
     forget_handles_if_ended();
     return result;
 }
@@ -122,7 +102,7 @@ int own_Session_finalize(MPI_Session *session) {
 int own_Comm_create_from_group(MPI_Group group, const char *tag, MPI_Info info,
                                MPI_Errhandler handler, MPI_Comm *comm) {
     int result = real.Comm_create_from_group(group, tag, info, handler, comm);
-    if (result != MPI_SUCCESS || changing || *comm == MPI_COMM_NULL)
+    if (result != MPI_SUCCESS || thread_changes_job || *comm == MPI_COMM_NULL)
         return result;
     reduction_t call = {.function = "MPI_Comm_create_from_group", .comm = *comm};
     redop_status_t status = settings_agree(*comm);

@@ -1,45 +1,12 @@
 #include "dropin/mpi/nonblocking.h"
 
 #include "base/log.h"
-#include "cuda/device.h"
 #include "dropin/mpi/channel.h"
 #include "dropin/mpi/comms.h"
-#include "dropin/mpi/job.h"
+#include "dropin/mpi/state.h"
 
 /* Up to here a gather is the quicker way. A reduce's also lets the other ranks go on. */
 enum { SMALL_GATHER_BYTES = 64 << 10, SMALL_REDUCE_BYTES = 8 << 10 };
-
-redop_status_t started_init(started_t *started, const served_t *served) {
-    started->ranks = served->share.ranks;
-    started->args_size = served->bound->args.data ? served->bound->info.data_size : 0;
-    started->pending.ends_on_host =
-        !served->share.outputs || pointer_device(served->call->recv) < 0;
-    TRY(stage(&started->staged, served, true));
-    return redop_clone(&started->op, served->bound->op);
-}
-
-void started_release(const started_t *started) {
-    staged_release(&started->staged);
-    redop_destroy(started->op);
-}
-
-redop_status_t take_args(const started_t *started, const char *first, size_t stride) {
-    size_t size = started->args_size, ranks = (size_t)started->ranks;
-    if (size == 0)
-        return REDOP_OK;
-    char *each = malloc(ranks * size);
-    if (!each)
-        return FAIL_NO_MEMORY();
-    for (size_t r = 0; r < ranks; r++)
-        memcpy(each + r * size, first + r * stride, size);
-    redop_args_t args = {.size = sizeof args, .data = each, .data_size = size, .sources = ranks};
-    redop_status_t status = redop_set_args(started->op, &args);
-    args.sources = 0;
-    if (status == REDOP_INVALID) /* its prepare takes none, so they are the same on all ranks */
-        status = redop_set_args(started->op, &args);
-    free(each);
-    return status;
-}
 
 /* Under ULFM, a rank that gave up would leave the others waiting for its next step. */
 static bool may_take_steps(const reduction_t *call) {
@@ -61,8 +28,7 @@ int serve_nonblocking(const served_t *served, size_t gather_limit) {
     static atomic_flag said = ATOMIC_FLAG_INIT;
     if (served->share.rank == 0 && !atomic_flag_test_and_set(&said))
         say("%s of %zu bytes on %zu ranks is left to MPI, whose bits may differ: to serve it here "
-            "takes "
-            "more memory than REDOP_GATHER_BYTES allows",
+            "takes more memory than REDOP_GATHER_BYTES allows",
             call->function, bytes, ranks);
     return forward(call);
 }

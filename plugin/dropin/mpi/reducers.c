@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "cuda/device.h"
 #include "dropin/mpi/datatypes.h"
-#include "dropin/mpi/job.h"
+#include "dropin/mpi/state.h"
 
 typedef struct binding {
     bound_t bound;

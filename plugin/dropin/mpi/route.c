@@ -5,9 +5,9 @@
 #include "base/settings.h"
 #include "dropin/mpi/comms.h"
 #include "dropin/mpi/datatypes.h"
-#include "dropin/mpi/job.h"
 #include "dropin/mpi/reducers.h"
 #include "dropin/mpi/shortcut.h"
+#include "dropin/mpi/state.h"
 #include "handle/map.h"
 
 static uint64_t policy, gather_bytes, checks;

@@ -9,17 +9,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "base/library.h"
-#include "base/log.h"
-#include "dropin/mpi/wrapped.h"
-
-#ifdef OPEN_MPI
-#define OWN_MPI "Open MPI"
-#define OTHER_LIBRARIES "libmpich", "libmpi.so.12"
-#else
-#define OWN_MPI "MPICH"
-#define OTHER_LIBRARIES "libmpi.so.40"
-#endif
+#include "dropin/mpi/real.h"
 
 typedef void function_t(void);
 
@@ -30,39 +20,11 @@ typedef struct {
 #define DECLARE_TARGETS(prefix, name, ...) static targets_t targets_of_##name;
 EACH_WRAPPED(DECLARE_TARGETS)
 
-real_t real;
-static bool is_foreign;
-
-static Dl_info object_of(const void *address) {
-    Dl_info info = {0};
-    dladdr(address, &info);
-    return info;
-}
-
-static void check_which_mpi(void) {
-    const char *const others[] = {OTHER_LIBRARIES}, *other = NULL;
-    void *self = dlopen(object_of(&real).dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-    void *called = dlsym(RTLD_DEFAULT, "PMPI_Comm_rank");
-    is_foreign = self && called != dlsym(self, "PMPI_Comm_rank");
-    if (is_foreign)
-        say("libredop-mpi.so was built for " OWN_MPI ", and this program uses %s, so no call is "
-            "served; build redop against that MPI",
-            object_of(called).dli_fname);
-    /* One that the program opened itself comes after ours, which then gets all its calls. */
-    for (size_t i = 0; !is_foreign && !other && i < sizeof others / sizeof *others; i++)
-        other = library_loaded(others[i]);
-    if (other && strcmp(other, object_of(called).dli_fname) != 0)
-        say("libredop-mpi.so was built for " OWN_MPI ", which now stands in the way of this "
-            "program's %s; build redop against that MPI, or do not preload it",
-            other);
-}
-
-static void bind_one(targets_t *targets, void *real_one, const char *shifted_name,
-                     function_t *own) {
-    void *mpis = dlsym(RTLD_NEXT, shifted_name), *next = dlsym(RTLD_NEXT, shifted_name + 1);
-    memcpy(real_one, &mpis, sizeof mpis);
+static void bind_one(targets_t *targets, const void *real_one, const char *name, function_t *own) {
+    void *mpis, *next = dlsym(RTLD_NEXT, name);
+    memcpy(&mpis, real_one, sizeof mpis);
     targets->inner = own;
-    if (is_foreign)
+    if (mpi_is_foreign())
         memcpy(&targets->inner, &mpis, sizeof mpis);
     targets->outer = targets->inner;
     if (next != mpis && object_of(next).dli_fbase != object_of(mpis).dli_fbase)
@@ -72,9 +34,9 @@ static void bind_one(targets_t *targets, void *real_one, const char *shifted_nam
 static atomic_bool bound;
 
 static void bind_all(void) {
-    check_which_mpi();
+    real_bind();
 #define BIND(prefix, name, ...)                                                                    \
-    bind_one(&targets_of_##name, &real.name, "P" #prefix "_" #name, (function_t *)own_##name);
+    bind_one(&targets_of_##name, &real.name, #prefix "_" #name, (function_t *)own_##name);
     EACH_WRAPPED(BIND)
     atomic_store(&bound, true);
 }
@@ -84,15 +46,6 @@ static inline void bind_once(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (!atomic_load_explicit(&bound, memory_order_acquire))
         pthread_once(&once, bind_all);
-}
-
-bool calls_are_wrapped(void) {
-    bind_once();
-    void *program = dlopen(NULL, RTLD_LAZY), *called = dlsym(program, "PMPI_Allreduce");
-    bool bypassed = !called || object_of(called).dli_fbase ==
-                                   object_of(dlsym(program, "PMPI_Comm_rank")).dli_fbase;
-    dlclose(program);
-    return !bypassed && !is_foreign;
 }
 
 // clang-format off

@@ -9,11 +9,8 @@
 #include "dropin/nccl/report.h"
 #include "dropin/nccl/streams.h"
 
-/* How long an aborted communicator waits for a call in another thread, before it is leaked. */
-#define DISPOSE_SECONDS 5.0
-
 typedef struct {
-    call_t *calls;
+    nccl_call_t *calls;
     size_t count;
     comm_t **comms; /* those of the calls, each held once */
     size_t comm_count;
@@ -21,9 +18,9 @@ typedef struct {
 } batch_t;
 
 #define EACH_CALL(call, batch)                                                                     \
-    for (call_t * (call) = (batch)->calls; (call) < (batch)->calls + (batch)->count; (call)++)
+    for (nccl_call_t * (call) = (batch)->calls; (call) < (batch)->calls + (batch)->count; (call)++)
 
-static comm_t *comm_of(const batch_t *batch, const call_t *call) {
+static comm_t *comm_of(const batch_t *batch, const nccl_call_t *call) {
     for (size_t i = 0; i < batch->comm_count; i++)
         if (batch->comms[i]->nccl == call->comm)
             return batch->comms[i];
@@ -220,8 +217,8 @@ static int run_held(const batch_t *batch, int result) {
 static void free_batch(batch_t *batch) {
     release_comms(batch);
     EACH_CALL(call, batch) {
-        if (call->kind == CALL_DISPOSE && comm_await_alone(call->aborted, DISPOSE_SECONDS))
-            comm_dispose(call->aborted);
+        if (call->kind == CALL_DISPOSE)
+            comm_dispose_aborted(call->aborted);
         call_drop(call);
     }
     free(batch->calls);
@@ -273,7 +270,7 @@ static bool start_behind(const batch_t *batch) {
     return false;
 }
 
-int batch_run(call_t *calls, size_t count, int so_far, bool forwards) {
+int batch_run(nccl_call_t *calls, size_t count, int so_far, bool forwards) {
     batch_t batch = {.calls = calls, .count = count, .forwards = forwards};
     int result = first_failure(so_far, report(hold_comms(&batch)));
     if (belongs_behind(&batch, result) && start_behind(&batch))

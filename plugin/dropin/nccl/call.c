@@ -11,7 +11,7 @@ enum { MAX_CONFIG_BYTES = 4096 };
 #define CONFIG_HAS(config, field)                                                                  \
     ((config) && (config)->size >= offsetof(call_config_t, field) + sizeof(void *))
 
-redop_status_t call_check(const call_t *call, int ranks) {
+redop_status_t call_check(const nccl_call_t *call, int ranks) {
     const call_config_t *config = call->config;
     if (call->root < 0 || call->root >= ranks)
         return FAIL(REDOP_INVALID, "the root is %d; the ranks are 0 to %d", call->root, ranks - 1);
@@ -51,7 +51,7 @@ static void *copy_bytes(const void *from, size_t bytes) {
     return copy ? memcpy(copy, from, bytes) : NULL;
 }
 
-redop_status_t call_keep(call_t *call) {
+redop_status_t call_keep(nccl_call_t *call) {
     if (call->served && call->op >= NCCL_BUILTIN_OPS) {
         TRY(redop_clone(&call->served, call->served));
         call->owns_op = true;
@@ -72,14 +72,14 @@ redop_status_t call_keep(call_t *call) {
     return FAIL_NO_MEMORY();
 }
 
-void call_give_to_nccl(call_t *call) {
+void call_give_to_nccl(nccl_call_t *call) {
     if (call->owns_op)
         redop_destroy(call->served);
     call->served = NULL;
     call->owns_op = false;
 }
 
-void call_drop(call_t *call) {
+void call_drop(nccl_call_t *call) {
     call_give_to_nccl(call);
     free(call->copies);
     call->copies = NULL;
@@ -92,7 +92,7 @@ void call_drop(call_t *call) {
                 call->stream, call->config)                                                        \
          : REAL(name, call->send, call->recv, call->count, __VA_ARGS__, call->comm, call->stream))
 
-int call_pass(const call_t *call) {
+int call_pass(const nccl_call_t *call) {
     const remote_t *remote = call->remote;
     switch (call->kind) {
     case CALL_ALLREDUCE:
@@ -129,13 +129,13 @@ int call_pass(const call_t *call) {
     }
 }
 
-int call_forward(const call_t *call) {
+int call_forward(const nccl_call_t *call) {
     if (call_reduces(call))
         redop_count_forwarded();
     return call_pass(call);
 }
 
-static redop_status_t reduce(const call_t *call, redop_comm_t comm) {
+static redop_status_t reduce(const nccl_call_t *call, redop_comm_t comm) {
     redop_type_t type = (redop_type_t)call->type;
     if (call->kind == CALL_REDUCE)
         return redop_reduce(call->send, call->recv, call->count, type, call->served, call->root,
@@ -154,7 +154,7 @@ redop_status_t call_check_comm(const comm_t *comm) {
                                : FAIL(REDOP_UNSUPPORTED, "the communicator has no set-up");
 }
 
-redop_status_t call_serve(const call_t *call, const comm_t *comm) {
+redop_status_t call_serve(const nccl_call_t *call, const comm_t *comm) {
     redop_comm_t redop = atomic_load(&comm->redop);
     /* Before the launch, as NCCL does on older CUDA. After it, the event would wait for the peers.
      */

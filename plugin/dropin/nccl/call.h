@@ -56,32 +56,34 @@ typedef struct {
     bool window_is_made; /* so the program need not keep the variable that holds it */
     bool owns_op;
     void *copies; /* of what the pointers above named */
-} call_t;
+} nccl_call_t;
 
-static inline bool call_reduces(const call_t *call) { return call->kind <= CALL_REDUCE_SCATTER; }
-static inline bool call_enqueues(const call_t *call) { return call->kind <= CALL_WAIT; }
+static inline bool call_reduces(const nccl_call_t *call) {
+    return call->kind <= CALL_REDUCE_SCATTER;
+}
+static inline bool call_enqueues(const nccl_call_t *call) { return call->kind <= CALL_WAIT; }
 
 /* What NCCL would refuse at a glance, on a communicator of this size. */
-redop_status_t call_check(const call_t *call, int ranks);
+redop_status_t call_check(const nccl_call_t *call, int ranks);
 
 /* Copies all that the program may change or free once the call has returned. */
-redop_status_t call_keep(call_t *call);
-void call_drop(call_t *call);
+redop_status_t call_keep(nccl_call_t *call);
+void call_drop(nccl_call_t *call);
 
 /* Makes a served call NCCL's after all. */
-void call_give_to_nccl(call_t *call);
+void call_give_to_nccl(nccl_call_t *call);
 
 /* Hands a call that enqueues to NCCL. The second also counts it, for REDOP_STATS. */
-int call_pass(const call_t *call);
-int call_forward(const call_t *call);
+int call_pass(const nccl_call_t *call);
+int call_forward(const nccl_call_t *call);
 
 /* Whether a call that would be served is NCCL's on this communicator. */
-static inline bool call_falls_to_nccl(const call_t *call, const comm_t *comm) {
+static inline bool call_falls_to_nccl(const nccl_call_t *call, const comm_t *comm) {
     return call->nccl_knows && (comm->falls_back || (call->only_if_fused && comm->lacks_peer_path));
 }
 
 /* Says why the communicator can serve nothing. It must pass before call_serve. */
 redop_status_t call_check_comm(const comm_t *comm);
-redop_status_t call_serve(const call_t *call, const comm_t *comm);
+redop_status_t call_serve(const nccl_call_t *call, const comm_t *comm);
 
 #endif

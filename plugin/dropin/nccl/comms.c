@@ -135,6 +135,19 @@ void comm_stop_and_wait(nccl_comm_t key) {
     comm_release(comm);
 }
 
+void comm_abort(comm_t *comm) {
+    atomic_store(&comm->aborted, true);
+    comm_stop(comm);
+    comm_retire(comm);
+    comm_await_alone(comm, ABORT_GRACE_SECONDS);
+}
+
+void comm_dispose_aborted(comm_t *comm) {
+    const double patience_seconds = 5;
+    if (comm_await_alone(comm, patience_seconds))
+        comm_dispose(comm);
+}
+
 void comm_adopt_child(comm_t *parent, comm_t *child) {
     pthread_mutex_lock(&lock);
     parent->child_in_set_up = child;

@@ -77,6 +77,10 @@ void comm_dispose(comm_t *comm);
 void comm_stop(comm_t *comm);
 /* The same, and gives a call in another thread a moment to leave. */
 void comm_stop_and_wait(nccl_comm_t key);
+/* These go before and after NCCL's abort of a held communicator. The second releases it, or leaks
+ * it if a call in another thread stays stuck. */
+void comm_abort(comm_t *comm);
+void comm_dispose_aborted(comm_t *comm);
 /* Until this is called with NULL, stopping the parent stops the child too. */
 void comm_adopt_child(comm_t *parent, comm_t *child);
 bool comm_is_stopped(const comm_t *comm);

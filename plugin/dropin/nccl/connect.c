@@ -9,14 +9,14 @@
 
 typedef struct {
     comm_t *comm;
-    const call_t *calls, *end;
+    const nccl_call_t *calls, *end;
 } task_t;
 
-static bool takes_any_path(const call_t *call) {
+static bool takes_any_path(const nccl_call_t *call) {
     return call->kind == CALL_REFUSED || (call->served && !call->only_if_fused);
 }
 
-static bool needs_set_up(const comm_t *comm, const call_t *call) {
+static bool needs_set_up(const comm_t *comm, const nccl_call_t *call) {
     if (atomic_load(&comm->redop) || comm->set_up.status != REDOP_OK || comm->finalized ||
         comm_is_stopped(comm))
         return false;
@@ -24,7 +24,7 @@ static bool needs_set_up(const comm_t *comm, const call_t *call) {
            (!comm->lacks_peer_path && (call->served || call->kind == CALL_ADOPT_WINDOW));
 }
 
-bool connect_is_due(const comm_t *comm, const call_t *call) {
+bool connect_is_due(const comm_t *comm, const nccl_call_t *call) {
     return call->comm == comm->nccl &&
            (call->kind == CALL_ADOPT_WINDOW || needs_set_up(comm, call));
 }
@@ -98,7 +98,7 @@ void connect_new(comm_t *const *comms, size_t count) {
 
 /* A window that some rank cannot use is adopted by none, and its calls are staged. A rank with no
  * room to note it says so by offering NULL. */
-static void adopt(comm_t *comm, const call_t *call) {
+static void adopt(comm_t *comm, const nccl_call_t *call) {
     window_t *grown = array_grow(comm->windows, comm->window_count, sizeof *grown);
     window_t window = {grown ? *call->window : NULL, call->recv};
     comm->windows = grown ? grown : comm->windows;
@@ -113,19 +113,19 @@ static redop_status_t run_task(void *data) {
     const task_t *task = data;
     comm_t *comm = task->comm;
     bool due = false, any_path = false;
-    for (const call_t *call = task->calls; call < task->end; call++) {
+    for (const nccl_call_t *call = task->calls; call < task->end; call++) {
         due |= call->comm == comm->nccl && needs_set_up(comm, call);
         any_path |= call->comm == comm->nccl && takes_any_path(call);
     }
     if (due)
         set_up(comm, any_path);
-    for (const call_t *call = task->calls; call < task->end; call++)
+    for (const nccl_call_t *call = task->calls; call < task->end; call++)
         if (call->comm == comm->nccl && call->kind == CALL_ADOPT_WINDOW && comm->fused)
             adopt(comm, call);
     return REDOP_OK;
 }
 
-redop_status_t connect_all(comm_t *const *comms, size_t comm_count, const call_t *calls,
+redop_status_t connect_all(comm_t *const *comms, size_t comm_count, const nccl_call_t *calls,
                            size_t call_count) {
     task_t *tasks = calloc(comm_count, sizeof *tasks);
     redop_job_t *jobs = calloc(comm_count, sizeof *jobs);

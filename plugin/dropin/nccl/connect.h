@@ -10,11 +10,11 @@
 void connect_new(comm_t *const *comms, size_t count);
 
 /* Whether this call needs connect_all first. */
-bool connect_is_due(const comm_t *comm, const call_t *call);
+bool connect_is_due(const comm_t *comm, const nccl_call_t *call);
 
 /* Does what these calls need on each of `comms`, side by side, since one thread may drive every
  * rank. No NCCL group may have work on them. A communicator remembers if its set-up failed. */
-redop_status_t connect_all(comm_t *const *comms, size_t comm_count, const call_t *calls,
+redop_status_t connect_all(comm_t *const *comms, size_t comm_count, const nccl_call_t *calls,
                            size_t call_count);
 
 /* Before NCCL unmaps the window. As in NCCL, the calls that use it must have ended. */

@@ -109,10 +109,14 @@ static bool publish(newcomer_t *one) {
         __atomic_store_n(one->published, child, __ATOMIC_RELEASE);
     if (one->made_busy)
         comm_set_busy(one->comm, false);
-    comm_release(one->comm);
-    if (is_orphan)
-        ncclCommAbort(child);
-    return !is_orphan;
+    if (!is_orphan) {
+        comm_release(one->comm);
+        return true;
+    }
+    comm_abort(one->comm);
+    real.CommAbort(child);
+    comm_dispose_aborted(one->comm);
+    return false;
 }
 
 static int finish(creation_t *creation, int result) {

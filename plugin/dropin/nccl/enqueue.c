@@ -9,7 +9,7 @@
 
 /* A call that NCCL will refuse goes to it at once, for its own message and so that the group fails
  * before any of it has run. So does one with no peer to wait for, which NCCL does not put off. */
-static int pass_to_group(call_t *call, bool op_is_known) {
+static int pass_to_group(nccl_call_t *call, bool op_is_known) {
     int ranks;
     bool waits = op_is_known && nccl.CommCount(call->comm, &ranks) == NCCL_SUCCESS && ranks > 1 &&
                  call_check(call, ranks) == REDOP_OK;
@@ -18,7 +18,7 @@ static int pass_to_group(call_t *call, bool op_is_known) {
 
 /* Ranks whose settings differ may not agree on which reductions are NCCL's, so all of those fail.
  */
-static int pass_on(call_t *call, bool op_is_known) {
+static int pass_on(nccl_call_t *call, bool op_is_known) {
     comm_t *comm = comm_find(call->comm);
     int result = comm && call_reduces(call) && !comm->falls_back && comm->set_up.status != REDOP_OK
                      ? report(error_repeat(&comm->set_up))
@@ -45,12 +45,12 @@ static int hold_ready(comm_t **held, nccl_comm_t key) {
 }
 
 /* NCCL lets one rank make an empty call alone, so it must not start set-up. */
-static int serve_empty(const call_t *call) {
+static int serve_empty(const nccl_call_t *call) {
     redop_count_handled();
     return call->config && call->type < NCCL_TYPES ? call_pass(call) : NCCL_SUCCESS;
 }
 
-static int serve(call_t *call) {
+static int serve(nccl_call_t *call) {
     comm_t *comm;
     TRY_NCCL(hold_ready(&comm, call->comm));
     bool declines = call_falls_to_nccl(call, comm);
@@ -72,15 +72,15 @@ static int serve(call_t *call) {
 
 /* The cause may be this rank's alone: a file, a library, a setting. The other ranks are told,
  * since they would wait in the call or in set-up. */
-static int refuse(const call_t *call, int result) {
+static int refuse(const nccl_call_t *call, int result) {
     int ranks;
     if (call->count && ops_served_elsewhere(call) &&
         nccl.CommCount(call->comm, &ranks) == NCCL_SUCCESS && ranks > 1)
-        group_add(&(call_t){.kind = CALL_REFUSED, .comm = call->comm, .stream = call->stream});
+        group_add(&(nccl_call_t){.kind = CALL_REFUSED, .comm = call->comm, .stream = call->stream});
     return result;
 }
 
-static int route(call_t *call) {
+static int route(nccl_call_t *call) {
     bool op_is_known = true;
     TRY_NCCL(comm_enter(call->comm));
     redop_status_t chosen = call_reduces(call) ? ops_choose(call, &op_is_known) : REDOP_OK;
@@ -89,22 +89,22 @@ static int route(call_t *call) {
     return call->served ? serve(call) : pass_on(call, op_is_known);
 }
 
-static int submit(call_t *call) {
+static int submit(nccl_call_t *call) {
     int result = route(call);
     return result == NCCL_SUCCESS ? result : group_note(result);
 }
 
 static int collective(call_kind_t kind, BUFFERS, int op, int root, QUEUE, CONFIG) {
-    return submit(&(call_t){.kind = kind,
-                            .comm = comm,
-                            .stream = stream,
-                            .send = send,
-                            .recv = recv,
-                            .count = count,
-                            .type = type,
-                            .op = op,
-                            .root = root,
-                            .config = config});
+    return submit(&(nccl_call_t){.kind = kind,
+                                 .comm = comm,
+                                 .stream = stream,
+                                 .send = send,
+                                 .recv = recv,
+                                 .count = count,
+                                 .type = type,
+                                 .op = op,
+                                 .root = root,
+                                 .config = config});
 }
 
 int ncclAllReduce(BUFFERS, int op, QUEUE) {
@@ -186,23 +186,23 @@ int ncclRecv(void *recv, size_t count, int type, int peer, QUEUE) {
 int ncclPutSignal(const void *send, size_t count, int type, int peer, void *window, size_t offset,
                   int signal, int context, unsigned flags, QUEUE) {
     remote_t remote = {window, offset, signal, context, flags};
-    return submit(&(call_t){.kind = CALL_PUT,
-                            .comm = comm,
-                            .stream = stream,
-                            .send = send,
-                            .count = count,
-                            .type = type,
-                            .root = peer,
-                            .remote = &remote});
+    return submit(&(nccl_call_t){.kind = CALL_PUT,
+                                 .comm = comm,
+                                 .stream = stream,
+                                 .send = send,
+                                 .count = count,
+                                 .type = type,
+                                 .root = peer,
+                                 .remote = &remote});
 }
 
 int ncclSignal(int peer, int signal, int context, unsigned flags, QUEUE) {
     remote_t remote = {.signal = signal, .context = context, .flags = flags};
-    return submit(&(call_t){
+    return submit(&(nccl_call_t){
         .kind = CALL_SIGNAL, .comm = comm, .stream = stream, .root = peer, .remote = &remote});
 }
 
 int ncclWaitSignal(int count, signal_wait_t *waits, QUEUE) {
-    return submit(&(call_t){
+    return submit(&(nccl_call_t){
         .kind = CALL_WAIT, .comm = comm, .stream = stream, .count = (size_t)count, .waits = waits});
 }

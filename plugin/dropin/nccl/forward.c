@@ -5,7 +5,7 @@
 #include "dropin/nccl/report.h"
 
 /* NCCL drops an empty collective, and refuses any call while it is still launching the last. */
-static redop_comm_t orderer_of(const call_t *call, const comm_t *comm) {
+static redop_comm_t orderer_of(const nccl_call_t *call, const comm_t *comm) {
     bool launches = call->count || call->kind >= CALL_SEND;
     return comm && launches && !atomic_load(&comm->owes_mark) ? atomic_load(&comm->redop) : NULL;
 }
@@ -19,7 +19,7 @@ static int mark(comm_t *comm, redop_stream_t stream, int result) {
     return result == NCCL_SUCCESS ? report(status) : result;
 }
 
-int forward_alone(const call_t *call, comm_t *comm) {
+int forward_alone(const nccl_call_t *call, comm_t *comm) {
     redop_comm_t redop = orderer_of(call, comm);
     if (!redop)
         return call_forward(call);
@@ -28,7 +28,7 @@ int forward_alone(const call_t *call, comm_t *comm) {
 }
 
 /* Holds the communicator in `list` if this is its first call that launches. */
-static int begin_once(comm_t **list, const call_t *call) {
+static int begin_once(comm_t **list, const nccl_call_t *call) {
     comm_t *comm = comm_find(call->comm);
     redop_comm_t redop = comm && !comm->forwarding.is_listed ? orderer_of(call, comm) : NULL;
     if (!redop) {
@@ -40,13 +40,13 @@ static int begin_once(comm_t **list, const call_t *call) {
     return report(redop_comm_before_nccl(redop, call->stream));
 }
 
-int forward_and_end_group(const call_t *calls, size_t count) {
+int forward_and_end_group(const nccl_call_t *calls, size_t count) {
     comm_t *list = NULL;
     int failure = NCCL_SUCCESS;
-    for (const call_t *call = calls; call < calls + count && accepted(failure); call++)
+    for (const nccl_call_t *call = calls; call < calls + count && accepted(failure); call++)
         if (call_enqueues(call) && !call->served)
             failure = begin_once(&list, call);
-    for (const call_t *call = calls; call < calls + count && accepted(failure); call++)
+    for (const nccl_call_t *call = calls; call < calls + count && accepted(failure); call++)
         if (call_enqueues(call) && !call->served)
             failure = call_forward(call);
     int result = real.GroupEnd();

@@ -6,9 +6,9 @@
 #include "dropin/nccl/call.h"
 
 /* Outside any group. `comm` is the call's, and may be NULL. */
-int forward_alone(const call_t *call, comm_t *comm);
+int forward_alone(const nccl_call_t *call, comm_t *comm);
 
 /* Passes on those of `calls` that are NCCL's, and ends the NCCL group, which must be open. */
-int forward_and_end_group(const call_t *calls, size_t count);
+int forward_and_end_group(const nccl_call_t *calls, size_t count);
 
 #endif

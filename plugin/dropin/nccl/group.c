@@ -7,7 +7,7 @@
 
 typedef struct {
     int depth, failure;
-    call_t *calls;
+    nccl_call_t *calls;
     size_t count;
     creation_t *creations;
     bool serves;  /* some call may be redop's */
@@ -27,8 +27,8 @@ int group_note(int result) {
     return result;
 }
 
-static redop_status_t append(group_t *to, call_t *call) {
-    call_t *grown = array_grow(to->calls, to->count, sizeof *call);
+static redop_status_t append(group_t *to, nccl_call_t *call) {
+    nccl_call_t *grown = array_grow(to->calls, to->count, sizeof *call);
     if (!grown)
         return FAIL_NO_MEMORY();
     to->calls = grown;
@@ -39,7 +39,7 @@ static redop_status_t append(group_t *to, call_t *call) {
     return REDOP_OK;
 }
 
-int group_add(call_t *call) {
+int group_add(nccl_call_t *call) {
     if (group.depth > 0)
         return group_note(report(append(&group, call)));
     group_t alone = {0};
@@ -129,7 +129,7 @@ int ncclGroupSimulateEnd(void *estimate) {
     if (!leave_level(&ended))
         return REAL(GroupSimulateEnd, estimate);
     for (size_t i = 0; i < ended.count && ended.failure == NCCL_SUCCESS; i++) {
-        call_t *call = &ended.calls[i];
+        nccl_call_t *call = &ended.calls[i];
         if (call_enqueues(call) &&
             (!call->served || call->nccl_knows || call->op < NCCL_BUILTIN_OPS))
             ended.failure = call_pass(call);

@@ -13,7 +13,7 @@ bool group_is_open(void);
 creation_t **group_creations(void);
 
 /* Keeps a call for the end of the group; outside one, it is a group of its own. */
-int group_add(call_t *call);
+int group_add(nccl_call_t *call);
 
 /* Returns `result`. A failure makes an open group run nothing. */
 int group_note(int result);

@@ -18,27 +18,23 @@ int ncclCommAbort(nccl_comm_t key) {
     if (key)
         group_drop(key);
     comm_t *comm = comm_find(key);
-    if (comm) {
-        atomic_store(&comm->aborted, true);
-        comm_stop(comm);
-        comm_retire(comm);
-        comm_await_alone(comm, ABORT_GRACE_SECONDS);
-    }
+    if (comm)
+        comm_abort(comm);
     int result = REAL(CommAbort, key);
     if (comm)
-        group_add(&(call_t){.kind = CALL_DISPOSE, .aborted = comm});
+        group_add(&(nccl_call_t){.kind = CALL_DISPOSE, .aborted = comm});
     return result;
 }
 
 /* These two stay behind the calls of their group. */
 int ncclCommFinalize(nccl_comm_t comm) {
     TRY_NCCL(comm_enter(comm));
-    return comm ? group_add(&(call_t){.kind = CALL_FINALIZE, .comm = comm}) : NCCL_SUCCESS;
+    return comm ? group_add(&(nccl_call_t){.kind = CALL_FINALIZE, .comm = comm}) : NCCL_SUCCESS;
 }
 
 int ncclCommDestroy(nccl_comm_t comm) {
     TRY_NCCL(comm_enter(comm));
-    return comm ? group_add(&(call_t){.kind = CALL_DESTROY, .comm = comm}) : NCCL_SUCCESS;
+    return comm ? group_add(&(nccl_call_t){.kind = CALL_DESTROY, .comm = comm}) : NCCL_SUCCESS;
 }
 
 static int state_of(comm_t *comm, int nccls) {
@@ -81,12 +77,12 @@ int ncclCommWindowRegister(nccl_comm_t comm, void *buffer, size_t bytes, void **
     int state = NCCL_IN_PROGRESS;
     if (!group_is_open())
         real.CommGetAsyncError(comm, &state);
-    int added = group_add(&(call_t){.kind = CALL_ADOPT_WINDOW,
-                                    .comm = comm,
-                                    .recv = buffer,
-                                    .count = bytes,
-                                    .window = window,
-                                    .window_is_made = state != NCCL_IN_PROGRESS});
+    int added = group_add(&(nccl_call_t){.kind = CALL_ADOPT_WINDOW,
+                                         .comm = comm,
+                                         .recv = buffer,
+                                         .count = bytes,
+                                         .window = window,
+                                         .window_is_made = state != NCCL_IN_PROGRESS});
     return accepted(added) ? result : added;
 }
 
@@ -105,6 +101,6 @@ int ncclCommWindowDeregister(nccl_comm_t key, void *window) {
 int ncclRedOpDestroy(int op, nccl_comm_t comm) {
     TRY_NCCL(comm_enter(comm));
     if (ops_forget(comm, op) && group_uses_op(comm, op))
-        return group_add(&(call_t){.kind = CALL_DESTROY_OP, .comm = comm, .op = op});
+        return group_add(&(nccl_call_t){.kind = CALL_DESTROY_OP, .comm = comm, .op = op});
     return REAL(RedOpDestroy, op, comm);
 }

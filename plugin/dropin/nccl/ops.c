@@ -151,7 +151,7 @@ static redop_status_t remember(nccl_comm_t key, handle_t handle) {
     return grown ? REDOP_OK : FAIL_NO_MEMORY();
 }
 
-static redop_status_t choose_handle(call_t *call, bool *known) {
+static redop_status_t choose_handle(nccl_call_t *call, bool *known) {
     comm_t *comm = comm_find(call->comm);
     const handle_t *found = find_handle(comm, call->op);
     handle_t handle = found ? *found : (handle_t){.type = -1};
@@ -165,7 +165,7 @@ static redop_status_t choose_handle(call_t *call, bool *known) {
     return REDOP_OK;
 }
 
-redop_status_t ops_choose(call_t *call, bool *known) {
+redop_status_t ops_choose(nccl_call_t *call, bool *known) {
     *known = call->op >= 0 && call->type >= 0 && call->type < NCCL_TYPES;
     if (call->op >= NCCL_BUILTIN_OPS) {
         TRY(choose_handle(call, known));
@@ -180,7 +180,7 @@ redop_status_t ops_choose(call_t *call, bool *known) {
 }
 
 /* With good settings, only an op that was to be served can have failed. */
-bool ops_served_elsewhere(const call_t *call) {
+bool ops_served_elsewhere(const nccl_call_t *call) {
     return call->op < NCCL_BUILTIN_OPS && ops_any_served() &&
            (is_float((redop_type_t)call->type) || configure() == REDOP_OK);
 }

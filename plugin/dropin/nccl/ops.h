@@ -6,10 +6,10 @@
 
 /* Sets `served`, `nccl_knows` and `only_if_fused` of a reduction. Clears *known for an op that
  * NCCL is going to refuse. */
-redop_status_t ops_choose(call_t *call, bool *known);
+redop_status_t ops_choose(nccl_call_t *call, bool *known);
 
 /* After ops_choose has failed: whether a rank where it did not fail is sure to serve this call. */
-bool ops_served_elsewhere(const call_t *call);
+bool ops_served_elsewhere(const nccl_call_t *call);
 
 /* Whether there is any call that the policy would serve. */
 bool ops_any_served(void);

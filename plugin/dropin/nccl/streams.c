@@ -22,13 +22,13 @@ redop_status_t stream_mark(nccl_comm_t comm, redop_stream_t stream, gpu_event_t 
 /* Visits the streams of the calls on one communicator, passing over immediate repeats. */
 typedef struct {
     nccl_comm_t comm;
-    const call_t *at, *end;
-    const call_t *latest;
+    const nccl_call_t *at, *end;
+    const nccl_call_t *latest;
 } walk_t;
 
 static bool next_stream(walk_t *walk, redop_stream_t *stream) {
     for (; walk->at < walk->end; walk->at++) {
-        const call_t *call = walk->at;
+        const nccl_call_t *call = walk->at;
         if (call->comm == walk->comm && call_enqueues(call) &&
             (!walk->latest || call->stream != walk->latest->stream)) {
             walk->latest = call;
@@ -39,7 +39,7 @@ static bool next_stream(walk_t *walk, redop_stream_t *stream) {
     return false;
 }
 
-bool streams_differ(nccl_comm_t comm, const call_t *calls, size_t count) {
+bool streams_differ(nccl_comm_t comm, const nccl_call_t *calls, size_t count) {
     walk_t walk = {comm, calls, calls + count, NULL};
     redop_stream_t first, second;
     return next_stream(&walk, &first) && next_stream(&walk, &second);
@@ -79,7 +79,7 @@ static redop_status_t join_at(redop_stream_t hub, walk_t others, gpu_event_t eve
     return REDOP_OK;
 }
 
-redop_status_t streams_join(nccl_comm_t comm, const call_t *calls, size_t count) {
+redop_status_t streams_join(nccl_comm_t comm, const nccl_call_t *calls, size_t count) {
     walk_t walk = {comm, calls, calls + count, NULL};
     redop_stream_t hub;
     device_scope_t scope;

@@ -7,10 +7,10 @@
 redop_status_t stream_mark(nccl_comm_t comm, redop_stream_t stream, struct CUevent_st *event);
 
 /* Whether those of these calls that are on `comm` use more than one stream. */
-bool streams_differ(nccl_comm_t comm, const call_t *calls, size_t count);
+bool streams_differ(nccl_comm_t comm, const nccl_call_t *calls, size_t count);
 
 /* Makes each of those streams wait for all the others: a group acts as one operation that is on
  * all of them. */
-redop_status_t streams_join(nccl_comm_t comm, const call_t *calls, size_t count);
+redop_status_t streams_join(nccl_comm_t comm, const nccl_call_t *calls, size_t count);
 
 #endif

@@ -29,36 +29,36 @@ bool call_is_eager(const host_comm_t *comm, const call_t *call) {
             bytes * (size_t)shape->ranks <= most_for_one_core);
 }
 
-greeting_t greeting_make(const call_t *call, unsigned buffers) {
+handshake_t handshake_make(const call_t *call, unsigned buffers) {
     uint32_t digest = digest_of_args(call->op.bytes, (uint32_t)call_compared_args_size(call));
-    greeting_t greeting = {.buffers = buffers & 7, .shared_args = digest & 0x1fffffff};
-    call_signature(call, greeting.signature);
-    return greeting;
+    handshake_t handshake = {.buffers = buffers & 7, .shared_args = digest & 0x1fffffff};
+    call_signature(call, handshake.signature);
+    return handshake;
 }
 
-static uint32_t objection_to(const greeting_t *greeting, uint32_t rank, const greeting_t *of_first,
-                             uint32_t first) {
-    if (greeting->buffers == BUFFERS_FAILED || of_first->buffers == BUFFERS_FAILED)
+static uint32_t objection_to(const handshake_t *handshake, uint32_t rank,
+                             const handshake_t *of_first, uint32_t first) {
+    if (handshake->buffers == BUFFERS_FAILED || of_first->buffers == BUFFERS_FAILED)
         return failure_of_rank(FAILED_LOCALLY, of_first->buffers == BUFFERS_FAILED ? first : rank);
     uint32_t mismatch =
-        compare_signatures(of_first->signature, first, greeting->signature, rank, SIGNATURE_WORDS);
+        compare_signatures(of_first->signature, first, handshake->signature, rank, SIGNATURE_WORDS);
     if (mismatch)
         return mismatch;
     /* Arguments on a device are compared once on the host, or by the GPU's communicator. */
-    if ((greeting->buffers | of_first->buffers) == BUFFERS_READY &&
-        greeting->shared_args != of_first->shared_args)
+    if ((handshake->buffers | of_first->buffers) == BUFFERS_READY &&
+        handshake->shared_args != of_first->shared_args)
         return failure_word(FAILED_MISMATCH, first, rank, SIGN_SHARED_ARGS);
     return 0;
 }
 
-void greeting_compare(uint32_t *objection, const greeting_t *greeting, int rank,
-                      const greeting_t *of_first, int first, unsigned *heard) {
-    *heard |= greeting->buffers;
+void handshake_compare(uint32_t *objection, const handshake_t *handshake, int rank,
+                       const handshake_t *of_first, int first, unsigned *heard) {
+    *heard |= handshake->buffers;
     if (!*objection)
-        *objection = objection_to(greeting, (uint32_t)rank, of_first, (uint32_t)first);
+        *objection = objection_to(handshake, (uint32_t)rank, of_first, (uint32_t)first);
 }
 
-redop_status_t greeting_explain(uint32_t objection) {
+redop_status_t handshake_explain(uint32_t objection) {
     if (failure_kind(objection) == FAILED_LOCALLY)
         return FAIL(REDOP_TRANSPORT,
                     "rank %u could not compile the op, or bring its buffers to the host; its own "

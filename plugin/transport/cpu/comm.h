@@ -10,14 +10,14 @@
 #include "team/verdict.h"
 #include "transport/call.h"
 
-/* What a rank's greeting says of its buffers. Unless all say BUFFERS_READY, no data has moved. */
+/* What a rank's handshake says of its buffers. Unless all say BUFFERS_READY, no data has moved. */
 enum {
     BUFFERS_READY = 1,
     BUFFERS_ON_DEVICE = 2, /* and it would rather leave them there */
     BUFFERS_FAILED = 4,    /* it cannot take part in this call */
 };
 
-/* The most data that travels with a greeting by message. */
+/* The most data that travels with a handshake by message. */
 enum { LETTER_BYTES = 16384 };
 
 /* The eager reduce whose note or parcel is in a place of the outbox, until its root has read that.
@@ -48,8 +48,8 @@ typedef struct host_comm {
     lease_t passed; /* a root, and how far it was last seen to have come */
     lease_t
         stuck; /* a root that made no room in good time, and the reduce that it had yet to finish */
-    size_t ready_notes;  /* those in a row that this rank, as the root, did not wait for */
-    greeting_t overflow; /* on its way by message */
+    size_t ready_notes;   /* those in a row that this rank, as the root, did not wait for */
+    handshake_t overflow; /* on its way by message */
 
     node_t node;
     filler_t filler;
@@ -86,15 +86,15 @@ redop_status_t link_await(host_comm_t *comm);
 /* Collective. As transport/gpu/agree.h; the payloads are left in comm->records. */
 redop_status_t link_agree(host_comm_t *comm, redop_status_t so_far, const void *mine, size_t size);
 
-greeting_t greeting_make(const call_t *call, unsigned buffers);
+handshake_t handshake_make(const call_t *call, unsigned buffers);
 
-/* Compares a rank's greeting with the `first` rank's, and adds its BUFFERS_* to `heard`. Sets
+/* Compares a rank's handshake with the `first` rank's, and adds its BUFFERS_* to `heard`. Sets
  * `objection`, unless that is set already, if the call cannot go on. */
-void greeting_compare(uint32_t *objection, const greeting_t *greeting, int rank,
-                      const greeting_t *of_first, int first, unsigned *heard);
+void handshake_compare(uint32_t *objection, const handshake_t *handshake, int rank,
+                       const handshake_t *of_first, int first, unsigned *heard);
 /* The error for an objection, if any. Nothing has been written, and the communicator stays usable.
  */
-redop_status_t greeting_explain(uint32_t objection);
+redop_status_t handshake_explain(uint32_t objection);
 
 static inline path_t path_by_message(const exchange_t *exchange) {
     return exchange->by_nodes              ? VIA_MPI_NODES
@@ -103,16 +103,16 @@ static inline path_t path_by_message(const exchange_t *exchange) {
 }
 
 /* Whether the ranks other than the root leave this call without waiting. It then has only one
- * greeting, and all buffers must be on the host. */
+ * handshake, and all buffers must be on the host. */
 bool call_is_eager(const host_comm_t *comm, const call_t *call);
 
-/* Each greets the other ranks, saying `buffers`, and leaves the union of what all said in `heard`.
+/* Each sends its handshake, which says `buffers`, and leaves the union of what all said in `heard`.
  * If that is BUFFERS_READY it carries out the call; otherwise it has written nothing. */
 redop_status_t shared_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard);
 redop_status_t outbox_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard);
 redop_status_t messages_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard);
 
-/* The greeting of messages_run, which also carries out a small call and then sets `done`. */
+/* The handshake of messages_run, which also carries out a small call and then sets `done`. */
 redop_status_t letters_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard,
                            bool *done);
 

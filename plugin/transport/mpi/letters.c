@@ -1,4 +1,4 @@
-/* Greetings by message. They go up a tree, are compared on the way, and the outcome comes back
+/* Handshakes by message. They go up a tree, are compared on the way, and the outcome comes back
  * down. The tree is the contract's, MAX_SUBTREES wide, so a small call's data rides along and is
  * folded too. The holders of the top subtrees swap letters, which saves a step. A reduce on an
  * eager communicator goes to its root instead, and if it is small nothing comes back. */
@@ -7,14 +7,14 @@
 #include "transport/cpu/comm.h"
 
 typedef struct {
-    greeting_t greeting; /* of the subtree's holder, with the `buffers` of all its ranks */
+    handshake_t handshake; /* of the subtree's holder, with the `buffers` of all its ranks */
     uint32_t objection;
     uint32_t following; /* bytes of data in a second message */
     uint32_t waits;     /* for the outcome */
     _Alignas(16) char data[LETTER_BYTES];
 } letter_t;
 
-/* An MPI sends short messages without waiting for the receiver. A greeting must not lengthen data
+/* An MPI sends short messages without waiting for the receiver. A handshake must not lengthen data
  * past that limit, which is 256 bytes in Open MPI. */
 enum { HEAD_BYTES = offsetof(letter_t, data), JOINED_BYTES = 128 };
 
@@ -63,7 +63,7 @@ static redop_status_t receive_letters(round_t *round, const int *members, int co
 }
 
 static bool is_sound(const letter_t *letter) {
-    return !letter->objection && letter->greeting.buffers == BUFFERS_READY;
+    return !letter->objection && letter->handshake.buffers == BUFFERS_READY;
 }
 
 /* Makes this rank's letter that of the whole group. */
@@ -77,15 +77,15 @@ static void merge(round_t *round, const int *members, subtree_t subtree) {
         letters[k] = members[k] == round->comm->base.rank ? round->own : &round->received[k];
         sources[k] = letters[k]->data;
         objection = objection ? objection : letters[k]->objection;
-        greeting_compare(&objection, &letters[k]->greeting, members[k], &letters[0]->greeting,
-                         members[0], &heard);
+        handshake_compare(&objection, &letters[k]->handshake, members[k], &letters[0]->handshake,
+                          members[0], &heard);
     }
     /* The accumulators may be larger than the input, so they go to the spare letter. */
     letter_t *merged =
         round->own == &round->received[MAX_SUBTREES] ? round->own + 1 : round->own - 1;
     memcpy(merged, round->own, HEAD_BYTES);
     merged->objection = objection;
-    merged->greeting.buffers = heard & 7;
+    merged->handshake.buffers = heard & 7;
     round->own = merged;
     round->own_bytes = 0;
     if (!round->carries || !is_sound(merged))
@@ -167,16 +167,16 @@ redop_status_t letters_run(host_comm_t *comm, call_t *call, unsigned buffers, un
     round.parent = -1;
     round.child_count = 0;
     memset(round.own, 0, HEAD_BYTES);
-    round.own->greeting = greeting_make(call, buffers);
+    round.own->handshake = handshake_make(call, buffers);
     round.own->waits = !round.eager;
     if (round.carries)
         memcpy(round.own->data, call->send, round.own_bytes);
 
     TRY(climb(&round));
     TRY(descend(&round));
-    *heard = round.own->greeting.buffers;
+    *heard = round.own->handshake.buffers;
     *done = round.carries;
     if (round.carries)
         call->path = comm->base.ranks > MAX_FLAT_RANKS ? VIA_MPI_NODES : VIA_MPI_ONE_SHOT;
-    return greeting_explain(round.own->objection);
+    return handshake_explain(round.own->objection);
 }

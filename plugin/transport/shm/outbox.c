@@ -58,7 +58,7 @@ static void look_ahead(const node_t *node, int rank, size_t bytes) {
 }
 
 /* False if the outbox is full. */
-static bool leave_note(host_comm_t *comm, const call_t *call, const greeting_t *greeting,
+static bool leave_note(host_comm_t *comm, const call_t *call, const handshake_t *handshake,
                        size_t bytes) {
     node_t *node = &comm->node;
     lease_t lease = {node->reduces + 1, call->shape.root};
@@ -73,27 +73,28 @@ static bool leave_note(host_comm_t *comm, const call_t *call, const greeting_t *
     note_t *note = &node_outbox(node, node->rank)->notes[lease.number % OUTBOX_NOTES];
     if (bytes)
         memcpy((char *)data_of(node, node->rank, lease.number, bytes), call->send, bytes);
-    note->greeting = *greeting;
+    note->handshake = *handshake;
     atomic_store_explicit(&note->number, lease.number, memory_order_release);
     look_ahead(node, node->rank, bytes);
     return true;
 }
 
-static redop_status_t hand_over(host_comm_t *comm, const call_t *call, const greeting_t *greeting) {
-    size_t bytes = greeting->buffers == BUFFERS_READY ? call_input_bytes(call) : 0;
-    bool left = leave_note(comm, call, greeting, bytes);
+static redop_status_t hand_over(host_comm_t *comm, const call_t *call,
+                                const handshake_t *handshake) {
+    size_t bytes = handshake->buffers == BUFFERS_READY ? call_input_bytes(call) : 0;
+    bool left = leave_note(comm, call, handshake, bytes);
     finish_reduce(&comm->node); /* with no note, this tells the root to expect messages */
     if (left)
         return REDOP_OK;
-    comm->overflow = *greeting;
-    TRY(link_status(
-        comm, comm->bridge->send(comm->link, &comm->overflow, sizeof *greeting, call->shape.root)));
+    comm->overflow = *handshake;
+    TRY(link_status(comm, comm->bridge->send(comm->link, &comm->overflow, sizeof *handshake,
+                                             call->shape.root)));
     TRY(link_status(comm, comm->bridge->send(comm->link, call->send, bytes, call->shape.root)));
     return link_await(comm);
 }
 
 /* Sets *note to NULL if the rank had no room for one. */
-static redop_status_t await_note(host_comm_t *comm, const call_t *call, const greeting_t *own,
+static redop_status_t await_note(host_comm_t *comm, const call_t *call, const handshake_t *own,
                                  int rank, const note_t **note) {
     node_t *node = &comm->node;
     uint64_t number = node->reduces + 1;
@@ -126,13 +127,13 @@ static redop_status_t receive_input(host_comm_t *comm, int rank) {
     char *data = comm->network.scratch + (size_t)rank * PARCEL_BYTES;
     comm->sources[rank] = data;
     TRY(link_status(comm,
-                    comm->bridge->receive(comm->link, &comm->overflow, sizeof(greeting_t), rank)));
+                    comm->bridge->receive(comm->link, &comm->overflow, sizeof(handshake_t), rank)));
     TRY(link_status(comm, comm->bridge->receive(comm->link, data, PARCEL_BYTES, rank)));
     return link_await(comm);
 }
 
 /* It hears every rank, even after a mismatch, so that the communicator stays usable. */
-static redop_status_t collect(host_comm_t *comm, const call_t *call, const greeting_t *own,
+static redop_status_t collect(host_comm_t *comm, const call_t *call, const handshake_t *own,
                               unsigned *heard) {
     node_t *node = &comm->node;
     uint64_t number = node->reduces + 1;
@@ -151,23 +152,23 @@ static redop_status_t collect(host_comm_t *comm, const call_t *call, const greet
         if (++comm->ready_notes >
             8 * (size_t)node->ranks) /* or it would take lines that are being written */
             look_ahead(node, r, bytes);
-        greeting_compare(&objection, note ? &note->greeting : &comm->overflow, r, own, node->rank,
-                         heard);
+        handshake_compare(&objection, note ? &note->handshake : &comm->overflow, r, own, node->rank,
+                          heard);
     }
     if (!objection && *heard == BUFFERS_READY)
         host_fold(&call->op, own_args(&call->op), comm->sources, node->ranks, call->recv,
                   call->shape.count);
-    return greeting_explain(objection);
+    return handshake_explain(objection);
 }
 
 redop_status_t outbox_run(host_comm_t *comm, call_t *call, unsigned buffers, unsigned *heard) {
-    greeting_t greeting = greeting_make(call, buffers);
+    handshake_t handshake = handshake_make(call, buffers);
     call->path = VIA_SHM_ONE_SHOT;
     *heard = buffers;
     node_tick(&comm->node);
     if (comm->node.rank != call->shape.root)
-        return hand_over(comm, call, &greeting);
-    redop_status_t status = collect(comm, call, &greeting, heard);
+        return hand_over(comm, call, &handshake);
+    redop_status_t status = collect(comm, call, &handshake, heard);
     finish_reduce(&comm->node);
     if (comm->network.scratch)
         scratch_return(comm);

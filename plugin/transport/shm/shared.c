@@ -7,38 +7,39 @@ static size_t data_offset(const call_t *call) {
     return round_up(op_travelling_size(&call->op), 16);
 }
 
-/* The first meeting of a call, which carries the greetings, the arguments and `data_bytes` of
+/* The first meeting of a call, which carries the handshakes, the arguments and `data_bytes` of
  * input. */
 static redop_status_t meet_and_greet(host_comm_t *comm, const call_t *call, size_t data_bytes,
                                      unsigned buffers, unsigned *heard) {
     node_t *node = &comm->node;
     size_t args_size = op_travelling_size(&call->op);
     mailbox_t *own = node_mailbox(node, node->rank, NEXT);
-    greeting_t greeting = greeting_make(call, buffers);
+    handshake_t handshake = handshake_make(call, buffers);
     /* Ranks that have made different numbers of eager reduces are not in the same call. */
-    greeting.signature[SIGN_COLLECTIVE] |= (uint32_t)node->reduces << 8;
+    handshake.signature[SIGN_COLLECTIVE] |= (uint32_t)node->reduces << 8;
     /* All at once, since between two stores a waiting rank may take the line away again. */
     if (args_size)
         memcpy(own->payload, call->op.bytes, args_size);
     if (data_bytes)
         memcpy(own->payload + data_offset(call), call->send, data_bytes);
-    own->greeting = greeting;
+    own->handshake = handshake;
     uint32_t failure = node_meet(node, args_size + data_bytes);
     if (failure)
         return comm_explain(failure);
 
     /* Our own line has just been taken by the readers, so it is not read back. */
-    const greeting_t *first = node->rank == 0 ? &greeting : &node_mailbox(node, 0, LAST)->greeting;
+    const handshake_t *first =
+        node->rank == 0 ? &handshake : &node_mailbox(node, 0, LAST)->handshake;
     uint32_t objection = 0;
     *heard = 0;
     for (int r = 0; r < node->ranks; r++) {
         const mailbox_t *mail = node_mailbox(node, r, LAST);
-        greeting_compare(&objection, r == node->rank ? &greeting : &mail->greeting, r, first, 0,
-                         heard);
+        handshake_compare(&objection, r == node->rank ? &handshake : &mail->handshake, r, first, 0,
+                          heard);
         if (args_size)
             memcpy(comm->args + (size_t)r * args_size, mail->payload, args_size);
     }
-    return greeting_explain(objection);
+    return handshake_explain(objection);
 }
 
 /* Everyone's whole input goes in its mailbox. */
