@@ -90,9 +90,11 @@ REDOP_FN void add_values(int64_t *words, const loose_f64_t *x, size_t count) {
     add_one_by_one(words, x, count);
 }
 
-/* Whether products of such values, and of their halves, neither overflow nor lose bits below. */
-REDOP_FN bool is_moderate(double x) {
-    return (x == 0) | ((fabs(x) > 0x1p-480) & (fabs(x) < 0x1p500));
+/* Zero if products of such values, and of their halves, neither overflow nor lose bits below. It
+ * is the bits of an f64, which is the form in which the test vectorises. */
+REDOP_FN uint64_t extremity(double x) {
+    bool is_moderate = (x == 0) | ((fabs(x) > 0x1p-480) & (fabs(x) < 0x1p500));
+    return redop_f64_bits(is_moderate ? 0.0 : 1.0);
 }
 
 REDOP_FN double upper_half(double x) {
@@ -106,7 +108,7 @@ REDOP_FN void add_f64_products(int64_t *words, const loose_f64_t *x, const loose
     _Alignas(CACHE_LINE) double parts[2][BLOCK_TERMS];
     uint64_t extremes = 0;
     for (size_t i = 0; i < count; i++)
-        extremes |= redop_f64_bits(is_moderate(x[i]) & is_moderate(y[i]) ? 0.0 : 1.0);
+        extremes |= extremity(x[i]) | extremity(y[i]);
     if (extremes) {
         multiply_one_by_one(words, x, y, count);
         return;
