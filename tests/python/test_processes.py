@@ -23,10 +23,43 @@ dist.destroy_process_group()
 print("the end")
 """
 
+# Exit handlers run in reverse, so the first two follow redop's own.
+LATE = """
+import atexit, os, sys, threading, torch, torch.distributed as dist, redop
+rank = int(os.fork() == 0)
+dist.init_process_group("gloo", store=dist.FileStore(sys.argv[1], 2), rank=rank, world_size=2)
+def add(name, group=None):
+    tensor = torch.tensor(rank + 1)
+    redop.all_reduce(tensor, group=group)
+    redop.all_reduce(tensor, group=group, async_op=True).wait()
+    if rank == 0:
+        print(name, int(tensor))
+def outlive():
+    threading.main_thread().join()
+    add("thread")
+    add("thread's group", dist.new_group())
+atexit.register(lambda: add("handler's group", dist.new_group()))
+atexit.register(add, "last handler")
+add("main")
+atexit.register(add, "first handler")
+threading.Thread(target=outlive).start()
+"""
+
+
+def run(program, folder):
+    command = [sys.executable, "-c", program, folder / "store"]
+    return subprocess.run(command, capture_output=True, text=True, timeout=100, check=False)
+
+
+def test_calls_after_the_main_thread_has_ended(tmp_path):
+    ended = run(LATE, tmp_path)
+    names = ("main", "thread", "thread's group", "first handler", "last handler", "handler's group")
+    assert ended.stdout.splitlines() == [f"{name} 6" for name in names], ended.stderr
+    assert ended.returncode == 0
+
 
 def test_a_failure_that_nobody_saw_fails_the_program(tmp_path):
-    command = [sys.executable, "-c", ABANDONED, tmp_path / "store"]
-    ended = subprocess.run(command, capture_output=True, text=True, timeout=100, check=False)
+    ended = run(ABANDONED, tmp_path)
     assert (ended.returncode, ended.stdout) == (1, "the end\n")
     assert "redop: a collective failed" in ended.stderr
 

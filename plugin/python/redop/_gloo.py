@@ -6,7 +6,6 @@ Calls run in order on one thread, over a private group, so they never mix with t
 import concurrent.futures
 import ctypes
 import struct
-import threading
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,6 +18,7 @@ from . import _c
 from ._comm import REDUCE, REDUCE_SCATTER, Call, Communicator, Work
 from ._op import Binding
 from ._tensors import argument_bytes, as_op, bind_op
+from ._worker import Worker
 
 _SIGNED = ("collective", "root", "type", "output size", "op", "count")
 _SIGNATURE = struct.Struct(f"{len(_SIGNED)}q{_c.MAX_ARGS_BYTES}s")
@@ -29,9 +29,7 @@ class GlooCommunicator(Communicator):
         self, group: dist.ProcessGroup, device: torch.device, backend: Any, carrier: Any
     ) -> None:
         self._carrier = carrier
-        self._worker = concurrent.futures.ThreadPoolExecutor(1, "redop")
-        self._thread = self._worker.submit(threading.get_ident).result()
-        self._latest: concurrent.futures.Future[object] = self._worker.submit(object)
+        self._worker = Worker()
         self._error: tuple[str, _c.Status] | None = None
         self._path = "none"
         super().__init__(group, device, backend)
@@ -50,7 +48,7 @@ class GlooCommunicator(Communicator):
         """Binding an op has already compiled its CPU fold."""
 
     def _run(self, call: Call, source: Tensor, out: Tensor) -> None:
-        if threading.get_ident() != self._thread:
+        if not self._worker.is_here():
             self._start(lambda: self._run(call, source, out), out, ()).wait()
             return
         collective, *_, root = call
@@ -135,8 +133,7 @@ class GlooCommunicator(Communicator):
                 if inputs_ready:
                     torch.cuda.current_stream(self.device).synchronize()
 
-        done = self._latest = self._worker.submit(run)
-        return _ThreadWork(result, self, done)
+        return _ThreadWork(result, self, self._worker.submit(run))
 
     def _start_with_future(
         self, task: Callable[[], object], result: Tensor
@@ -150,12 +147,10 @@ class GlooCommunicator(Communicator):
         return _c.Error(*self._error) if self._error else None
 
     def _drain(self) -> None:
-        if threading.get_ident() != self._thread:  # Any thread may collect the group.
-            self._latest.exception()
+        self._worker.submit(object).result()
 
     def _free(self) -> None:
-        self._drain()
-        self._worker.shutdown(wait=False)
+        self._worker.stop()
         self._carrier = None
 
 

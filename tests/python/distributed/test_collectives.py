@@ -1,4 +1,5 @@
 import functools
+from datetime import timedelta
 
 import pytest
 import torch
@@ -171,6 +172,22 @@ def test_an_asynchronous_call_does_not_wait_for_the_others():
         meet()
     expect_equal(work.get_future().wait(), [mean_of(rows)])
     expect(was_running)
+
+
+def test_a_callback_over_gloo_may_wait_for_a_call_of_its_own():
+    def reduce_again(first):
+        (tensor,) = first.value()
+        redop.all_reduce(tensor, async_op=True).wait(timedelta(seconds=20))
+        return tensor
+
+    tensor = torch.ones(8, device="cpu")
+    redop.all_reduce(tensor.clone())
+    if RANK == 0:  # The others' callbacks are then in place before their call ends.
+        meet()
+    done = redop.all_reduce(tensor, async_op=True).get_future().then(reduce_again)
+    if RANK != 0:
+        meet()
+    expect_equal(done.wait(), torch.full_like(tensor, SIZE * SIZE))
 
 
 def test_a_default_device_changes_nothing():
