@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 import torch
 import torch.distributed as dist
-from torch import Tensor
+from torch import Tensor, nn
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 from torch.nn.parallel import DistributedDataParallel
 
 from ._api import all_reduce
@@ -23,22 +24,49 @@ Future: TypeAlias = torch.futures.Future[Tensor]
 
 
 def enable_ddp(
-    model: DistributedDataParallel, *, compress: torch.dtype | None = None, f32_output: bool = True
+    model: nn.Module, *, compress: torch.dtype | None = None, f32_output: bool = True
 ) -> None:
     """Averages the model's gradients in their own type, with f32 accumulation and one rounding.
 
-    Collective. Call it before the first backward pass; it takes the model's one comm hook.
+    Collective. Call it before the first backward pass; it takes the model's one comm hook. The
+    model is a DistributedDataParallel, or it or its parts have been given to `replicate`.
     `compress=torch.bfloat16` rounds f32 gradients to that before they are sent. Their mean comes
     back in f32, or with `f32_output=False` in the compressed type, which sends less.
     """
     ddp = getattr(model, "_orig_mod", model)  # torch.compile wraps it.
-    if not isinstance(ddp, DistributedDataParallel):
+    is_wrapped = isinstance(ddp, DistributedDataParallel)
+    states = [] if is_wrapped else _states_of_replicate(ddp)
+    if not (is_wrapped or states):
         raise TypeError(
             f"the model is a {type(ddp).__name__}; wrap it in DistributedDataParallel first, "
             "or after fully_shard use redop.enable_fsdp"
         )
     if compress not in (None, torch.bfloat16, torch.float16):
         raise TypeError(f"compress is {compress}; use torch.bfloat16, torch.float16 or None")
+    enable = functools.partial(_enable, compress=compress, f32_output=f32_output)
+    if is_wrapped:
+        enable(ddp)
+    for state in states:
+        if state.has_initialized:
+            enable(state._ddp)
+        else:
+            state.register_comm_hook = functools.partial(_enable_when_made, state, enable)
+
+
+def _states_of_replicate(model: object) -> list[Any]:
+    from torch.distributed._composable.replicate import DDP, replicate  # It takes long to load.
+
+    modules = model.modules() if isinstance(model, nn.Module) else ()
+    return [replicate.state(each) for each in modules if isinstance(each, DDP)]
+
+
+def _enable_when_made(state: Any, enable: Callable[[Any], None]) -> None:
+    """`replicate` makes its DDP in the first forward pass, and then registers the comm hooks."""
+    enable(state._ddp)
+    type(state).register_comm_hook(state)
+
+
+def _enable(ddp: Any, compress: torch.dtype | None, f32_output: bool) -> None:
     if is_fake(ddp.process_group):
         return
     # Set-up and loading a kernel may wait for the device, so they are kept out of training.
@@ -81,7 +109,10 @@ class _Averaging:
         if ddp.mixed_precision is not None:  # DDP has taken the comm hook for itself.
             ddp._comm_hooks[0][1].ddp_weakref = self._as_seen_by_ddps_hooks
         elif not ddp._delay_all_reduce_all_params:
-            ddp.register_comm_hook(self, _Averaging._hook)
+            if ddp._comm_hooks and self._enter_fused_optimizer(ddp._comm_hooks[0][0]):
+                self._outer_hook = ddp._comm_hooks[0][0]
+            else:
+                ddp.register_comm_hook(self, _Averaging._hook)
         if ddp._delay_all_reduce_params:
             self._take_delayed_all_reduce(ddp)
         vars(ddp).update(self._overrides())
@@ -138,13 +169,23 @@ class _Averaging:
             self._has_joined = False
 
     def _register_comm_hook(self, state: object, hook: Callable[..., Any]) -> None:
-        """DDP registers a hook of its own in the first forward pass, for optimizers in backward."""
-        if getattr(hook, "__name__", "") != "apply_optim_in_backward_hook":
+        """DDP registers hooks of its own, for optimizers that run in the backward pass."""
+        is_in_backward = getattr(hook, "__name__", "") == "apply_optim_in_backward_hook"
+        if self._outer_hook or not (is_in_backward or self._enter_fused_optimizer(hook)):
             raise RuntimeError(
                 "a model has one comm hook, and redop.enable_ddp has taken it; "
                 "to wrap redop in another hook, use redop.ddp_hook instead"
             )
         self._outer_hook = hook
+
+    def _enter_fused_optimizer(self, hook: Any) -> bool:
+        """The hook of `_register_fused_optim` wraps PyTorch's averaging. This takes its place."""
+        is_fused = getattr(hook, "__name__", "") == "hook_then_optimizer_wrapper"
+        for cell in hook.__closure__ if is_fused else ():
+            if cell.cell_contents is allreduce_hook:
+                cell.cell_contents = lambda _, bucket: self._average_bucket(bucket)
+                return True
+        return False
 
     def _as_seen_by_ddps_hooks(self) -> Any:
         """DDP's own hooks sum a bucket, then divide by the group's size. This sum is the mean."""

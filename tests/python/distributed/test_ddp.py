@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch import nn
+from torch.distributed._composable import replicate
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
 from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import (
     fp16_compress_wrapper as in_f16,
@@ -346,6 +347,44 @@ def test_an_optimizer_in_the_backward_pass():
         rows = data(model, step)
         backward(model, rows)
         expect_equal([-each.detach() for each in module.parameters()], list(map(mean_of, rows)))
+
+
+@pytest.mark.parametrize("is_fused_first", [False, True])
+def test_a_fused_optimizer(is_fused_first):
+    model = DistributedDataParallel(layers(), **SMALL_BUCKETS)
+    if is_fused_first:
+        model._register_fused_optim(torch.optim.SGD, 1)
+    redop.enable_ddp(model)
+    if not is_fused_first:
+        model._register_fused_optim(torch.optim.SGD, 1)
+    for step in range(3):
+        model.zero_grad()
+        for each in model.parameters():
+            each.detach().zero_()
+        rows = data(model, step)
+        backward(model, rows)
+        expect_equal([-each.detach() for each in model.parameters()], list(map(mean_of, rows)))
+    with pytest.raises(RuntimeError, match="one comm hook"):
+        model._register_fused_optim(torch.optim.SGD, 1)
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+def test_replicate(has_run):
+    model = replicate(layers(), **SMALL_BUCKETS)
+    if has_run:
+        backward(model, data(model))
+    redop.enable_ddp(model)
+    expect_means(model)
+
+
+def test_parts_that_are_replicated_before_they_are_made():
+    model = layers(F32, F32).to("meta")
+    for layer in model:
+        replicate(layer)
+    redop.enable_ddp(model, compress=BF16)
+    model.to_empty(device=DEVICE)
+    rows = data(model)
+    expect_equal(backward(model, rows), [mean_of(each.to(BF16), F32) for each in rows])
 
 
 @needs_gpu
