@@ -1,6 +1,7 @@
 """Finds or makes the communicator for a process group and a device."""
 
 import functools
+import secrets
 import weakref
 from typing import Any
 
@@ -13,14 +14,9 @@ from ._gloo import GlooCommunicator
 from ._nccl import NcclCommunicator
 from ._tensors import refuse_device
 
-
-class _OfGroup:
-    def __init__(self) -> None:
-        self.by_device: dict[int, Communicator] = {}  # The key is the GPU, or -1 for the CPU.
-        self.made = 0
-
-
-_of_group: "weakref.WeakKeyDictionary[dist.ProcessGroup, _OfGroup]" = weakref.WeakKeyDictionary()
+# A group's communicators go by the GPU's index, or -1 for the CPU.
+_of_group: "weakref.WeakKeyDictionary[dist.ProcessGroup, dict[int, Communicator]]"
+_of_group = weakref.WeakKeyDictionary()
 
 
 def resolve(group: dist.ProcessGroup | None) -> dist.ProcessGroup:
@@ -61,11 +57,10 @@ def communicator_for(group: dist.ProcessGroup | None, tensor: Tensor, what: str)
     if not (tensor.is_cuda or tensor.is_cpu):
         refuse_device(tensor, what, "the CPU or this rank's GPU")
     group = resolve(group)
-    known = _of_group.get(group) or _of_group.setdefault(group, _OfGroup())
-    comm = known.by_device.get(gpu)
+    known = _of_group.get(group) or _of_group.setdefault(group, {})
+    comm = known.get(gpu)
     if comm is None or not comm._is_open:
-        comm = known.by_device[gpu] = _make(group, tensor, what, known.made)
-        known.made += 1
+        comm = known[gpu] = _make(group, tensor, what)
     return comm
 
 
@@ -77,7 +72,7 @@ def _follow_aborts(kind: Any) -> None:
     def abort(aborted: Any) -> None:
         options = getattr(aborted, "options", None)  # This is how a backend is recognised.
         for group, known in list(_of_group.items()):
-            for comm in list(known.by_device.values()):
+            for comm in list(known.values()):
                 if comm._is_open and (aborted is group or options is comm._options):
                     comm.abort()
         own_abort(aborted)
@@ -85,7 +80,7 @@ def _follow_aborts(kind: Any) -> None:
     kind.abort = abort
 
 
-def _make(group: dist.ProcessGroup, tensor: Tensor, what: str, serial: int) -> Communicator:
+def _make(group: dist.ProcessGroup, tensor: Tensor, what: str) -> Communicator:
     device = tensor.device
     names = dict(entry.split(":") for entry in dist.get_backend_config(group).split(","))
     if device.type not in names:
@@ -101,7 +96,14 @@ def _make(group: dist.ProcessGroup, tensor: Tensor, what: str, serial: int) -> C
             refuse_device(tensor, what, f"{group.bound_device_id}, to which the group is bound")
         return NcclCommunicator(group, device, backend)
     if name == "gloo":
-        store = dist.PrefixStore(f"redop/{serial}", group.get_group_store())
+        store = dist.PrefixStore(f"redop/{_shared_token(group, device)}", group.get_group_store())
         carrier = dist.ProcessGroupGloo(store, group.rank(), group.size(), backend.options._timeout)
         return GlooCommunicator(group, device, backend, carrier)
     raise ValueError(f"the group's backend is {name}; make it with backend='nccl' or 'gloo'")
+
+
+def _shared_token(group: dist.ProcessGroup, device: torch.device) -> int:
+    """It is random, since the store may still hold the addresses of an earlier group's ranks."""
+    token = torch.tensor([secrets.randbits(62)], device=device)
+    group.allreduce([token], dist.ReduceOp.MAX).wait()
+    return int(token)

@@ -1,3 +1,4 @@
+import re
 import threading
 from datetime import timedelta
 
@@ -8,6 +9,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 import redop
 from ranks import DEVICE, RANK, SIZE, Given, expect, expect_equal, meet
+from redop import _groups
 
 LAST = SIZE - 1
 
@@ -78,7 +80,7 @@ def test_a_missing_rank_fails_set_up_in_the_groups_timeout():
     group = dist.new_group(backend="gloo")
     shorten_timeout(group)
     error = None if RANK == LAST else failure_of(lambda: redop.communicator(group))
-    expect(RANK == LAST or "timeout" in str(error).lower(), error)
+    expect(RANK == LAST or re.search("Timed out|by peer", str(error)), error)
 
 
 @pytest.mark.parametrize("through", ["group", "backend"])
@@ -109,3 +111,14 @@ def test_a_mismatch_is_named_and_the_group_can_start_anew(group):
     redop.all_reduce(tensor.fill_(1), group=group)
     expect_equal(tensor, torch.full_like(tensor, SIZE))
     redop.communicator(group).close()
+
+
+def test_a_group_whose_store_has_served_another():
+    """torchrun's store outlives a destroyed group, and a new one gets the same name."""
+    group = dist.new_group(backend="gloo", timeout=timedelta(seconds=20))
+    redop.communicator(group).close()
+    del _groups._of_group[group]
+    meet()
+    tensor = torch.ones(8, device="cpu")
+    error = failure_of(lambda: redop.all_reduce(tensor, group=group))
+    expect(error is None and tensor.eq(SIZE).all(), error)
