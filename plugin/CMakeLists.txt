@@ -11,8 +11,8 @@ if(REDOP_SANITIZE) # instrumented loops do not vectorise, so -O3 would only slow
 endif()
 target_link_libraries(redop_forms PRIVATE redop_private)
 
-# What the tools and the drop-ins link a private copy of. None of it has state that they would need
-# to share with libredop.so.
+# The part of libredop.so that the tools and the tests use inside too. A program keeps its copy to
+# itself, or a drop-in would bind to that.
 set(support_sources
     base/cache.c base/error.c base/files.c base/library.c base/log.c base/process.c base/settings.c
     base/spelling.c handle/map.c op/text.c cuda/device.c cuda/dialect.c cuda/driver.c cuda/nvrtc.c nccl/api.c
@@ -22,6 +22,8 @@ add_library(redop_support STATIC ${REDOP_GENERATED}/embedded.c ${support_sources
 set_source_files_properties(${REDOP_GENERATED}/embedded.c PROPERTIES GENERATED ON)
 add_dependencies(redop_support redop_embedded)
 target_link_libraries(redop_support PUBLIC redop_private)
+target_link_options(redop_support INTERFACE
+    "$<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:LINKER:--exclude-libs=libredop_support.a>")
 
 file(GLOB plan_sources CONFIGURE_DEPENDS plan/*.c)
 add_library(redop_plans STATIC ${plan_sources})
@@ -36,8 +38,9 @@ add_library(redop::redop ALIAS redop)
 target_include_directories(redop PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
 target_link_libraries(redop PRIVATE redop_forms redop_plans redop_support)
+configure_file(exports.map.in exports.map @ONLY)
 target_link_options(redop PRIVATE
-    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic LINKER:-z,nodelete)
+    LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map LINKER:-Bsymbolic LINKER:-z,nodelete)
 set_target_properties(redop PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 set_source_files_properties(exact/blocks.c exact/host.c PROPERTIES COMPILE_OPTIONS "${REDOP_OP_C_FLAGS}")
 if(REDOP_NVTX_INCLUDE)
@@ -52,5 +55,7 @@ if(MPI_C_FOUND)
 endif()
 
 add_subdirectory(tools)
+add_library(redop_policy STATIC dropin/common/policy.c)
+target_link_libraries(redop_policy PUBLIC redop_private)
 add_subdirectory(dropin/nccl)
 add_subdirectory(dropin/mpi)

@@ -4,10 +4,13 @@
 
 #include <redop/redop.h>
 
+#include "base/private.h"
+
 enum { ERROR_TEXT_BYTES = 8192 }; /* room for a compiler's message */
 
 /* The arguments may include redop_last_error(), to add context to a failure. */
-void set_error(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
+void set_error(const char *format, ...) FOR_DROPINS(set_error)
+    __attribute__((format(printf, 1, 2), cold));
 
 /* A macro, so that static analysis sees which status comes back. */
 #define FAIL(status, ...) (set_error(__VA_ARGS__), (redop_status_t)(status))
@@ -27,10 +30,10 @@ typedef struct {
 } saved_error_t;
 
 /* Keeps the first failure that it is given. Returns `status`. */
-redop_status_t error_save(saved_error_t *saved, redop_status_t status);
+redop_status_t error_save(saved_error_t *saved, redop_status_t status) FOR_DROPINS(error_save);
 /* Makes it this thread's latest failure, and returns its status. */
-redop_status_t error_repeat(const saved_error_t *saved);
+redop_status_t error_repeat(const saved_error_t *saved) FOR_DROPINS(error_repeat);
 /* The same, and empties `saved`. */
-redop_status_t error_take(saved_error_t *saved);
+redop_status_t error_take(saved_error_t *saved) FOR_DROPINS(error_take);
 
 #endif

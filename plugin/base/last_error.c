@@ -1,4 +1,4 @@
-/* Apart from error.c, which the drop-ins copy, so that a thread has only one message. That is on
+/* Apart from error.c, which the tools copy, so that a thread has only one message. That is on
  * the heap, because thread-local storage comes out of the stack of every thread in the process. */
 #include <pthread.h>
 #include <redop/interpose.h>

@@ -14,7 +14,8 @@ typedef struct {
     bool optional;
 } symbol_t;
 
-redop_status_t library_bind(void *handle, const char *what, const symbol_t *symbols, size_t count);
+redop_status_t library_bind(void *handle, const char *what, const symbol_t *symbols, size_t count)
+    FOR_DROPINS(library_bind);
 
 /* dlopen of a file in a folder, or NULL. */
 void *library_open_in(const char *folder, const char *file);
@@ -28,7 +29,8 @@ typedef struct {
 #define LOAD_ONCE_INIT                                                                             \
     { false, PTHREAD_MUTEX_INITIALIZER }
 
-redop_status_t load_once_slowly(load_once_t *once, redop_status_t (*load)(void));
+redop_status_t load_once_slowly(load_once_t *once, redop_status_t (*load)(void))
+    FOR_DROPINS(load_once_slowly);
 
 static inline redop_status_t load_once(load_once_t *once, redop_status_t (*load)(void)) {
     return atomic_load_explicit(&once->done, memory_order_acquire) ? REDOP_OK
@@ -36,6 +38,6 @@ static inline redop_status_t load_once(load_once_t *once, redop_status_t (*load)
 }
 
 /* The path of a loaded object whose file name starts with `prefix`, or NULL. */
-const char *library_loaded(const char *prefix);
+const char *library_loaded(const char *prefix) FOR_DROPINS(library_loaded);
 
 #endif

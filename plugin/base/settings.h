@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/private.h"
+
 enum { PATH_AUTO, PATH_PEER, PATH_NCCL };
 enum { MULTIMEM_OFF, MULTIMEM_ON, MULTIMEM_STAND_IN };
 enum { POLICY_EXACT, POLICY_FAST, POLICY_OFF };
@@ -45,14 +47,16 @@ const setting_t *setting_at(size_t index);
 /* A variable without the spaces and quotes round it, or NULL if that leaves nothing. Of redop's
  * own, a choice is spelt as in the table ("1" for "yes") and a path has its ~ expanded. The text is
  * valid until the variable changes. */
-const char *setting_text(const char *name);
+const char *setting_text(const char *name) FOR_DROPINS(setting_text);
 
 /* Reads the environment as it is now. */
-redop_status_t settings_read(settings_t *settings);
+redop_status_t settings_read(settings_t *settings) FOR_DROPINS(settings_read);
 
 /* The values that ranks compare, and the error that names the first to differ. */
-void settings_shared(const settings_t *settings, uint64_t values[MAX_SHARED_SETTINGS]);
-redop_status_t settings_compare(const uint64_t *of_rank_0, const uint64_t *values, int rank);
+void settings_shared(const settings_t *settings, uint64_t values[MAX_SHARED_SETTINGS])
+    FOR_DROPINS(settings_shared);
+redop_status_t settings_compare(const uint64_t *of_rank_0, const uint64_t *values, int rank)
+    FOR_DROPINS(settings_compare);
 
 /* A decimal number, with a fraction or not, times `unit`; or a size such as 64K, 1.5GiB or 8MB, all
  * binary. False unless all of the text is used and the result fits. */

@@ -14,10 +14,10 @@ typedef struct {
 } device_t;
 
 /* The device in its primary context, which is the one that the CUDA runtime and NCCL use. */
-redop_status_t device_open(device_t *device, int ordinal);
+redop_status_t device_open(device_t *device, int ordinal) FOR_DROPINS(device_open);
 
 /* The current context if it is on this device (any, if `ordinal` is negative), else as above. */
-redop_status_t device_current(device_t *device, int ordinal);
+redop_status_t device_current(device_t *device, int ordinal) FOR_DROPINS(device_current);
 
 /* Callers need not have set the device, and get their own context back. */
 typedef struct {
@@ -25,8 +25,9 @@ typedef struct {
     bool switched;
 } device_scope_t;
 
-redop_status_t device_enter(device_scope_t *scope, const device_t *device);
-void device_leave(const device_scope_t *scope);
+redop_status_t device_enter(device_scope_t *scope, const device_t *device)
+    FOR_DROPINS(device_enter);
+void device_leave(const device_scope_t *scope) FOR_DROPINS(device_leave);
 
 /* Makes the device current to the end of the enclosing block, or returns the failure. */
 #define ON_DEVICE(device)                                                                          \
@@ -54,7 +55,7 @@ redop_status_t report_page_make(report_page_t *page);
 bool stream_is_capturing(redop_stream_t stream);
 
 /* The ordinal of the GPU whose memory this is, or -1. Never starts the driver. */
-int pointer_device(const void *pointer);
+int pointer_device(const void *pointer) FOR_DROPINS(pointer_device);
 
 /* Refuses memory that would fault, and take the whole context with it. The device must be current.
  */

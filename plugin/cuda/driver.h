@@ -178,16 +178,17 @@ typedef struct {
 } gpu_driver_t;
 
 /* Usable once driver_bind has succeeded. */
-extern gpu_driver_t cu;
+extern gpu_driver_t cu FOR_DROPINS(cu);
 
 /* Finds the driver without starting it, which is slow and which a later fork would not survive. */
 redop_status_t driver_bind(void);
 redop_status_t driver_start(void);
 
 /* Whether the program has itself loaded the driver, and so may hold device pointers. Quick. */
-bool driver_in_use(void);
+bool driver_in_use(void) FOR_DROPINS(driver_in_use);
 
-redop_status_t driver_failure(int result, const char *call) __attribute__((cold));
+redop_status_t driver_failure(int result, const char *call) FOR_DROPINS(driver_failure)
+    __attribute__((cold));
 
 static inline redop_status_t driver_status(int result, const char *call) {
     return result == 0 ? REDOP_OK : driver_failure(result, call);

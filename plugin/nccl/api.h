@@ -92,18 +92,18 @@ typedef struct {
 
 /* Usable once nccl_bind or nccl_load has succeeded. These are NCCL's own functions, never a
  * drop-in's. */
-extern nccl_api_t nccl;
+extern nccl_api_t nccl FOR_DROPINS(nccl);
 
 /* For a caller that holds a communicator: any other copy of NCCL would misread it. */
-redop_status_t nccl_bind(void);
+redop_status_t nccl_bind(void) FOR_DROPINS(nccl_bind);
 /* The same, for a caller that can pass calls on to an NCCL that is too old. It may lack anything.
  */
-redop_status_t nccl_bind_any(void);
+redop_status_t nccl_bind_any(void) FOR_DROPINS(nccl_bind_any);
 static inline bool nccl_is_too_old(void) { return nccl.version < 22800; }
 /* Loads NCCL first, if the process has none. */
 redop_status_t nccl_load(void);
 
-redop_status_t nccl_status(int result, const char *call);
+redop_status_t nccl_status(int result, const char *call) FOR_DROPINS(nccl_status);
 #define NCCL(function, ...) nccl_status(nccl.function(__VA_ARGS__), "nccl" #function)
 
 /* Waits out a non-blocking communicator's `result`; returns the final one. */

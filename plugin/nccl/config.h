@@ -14,7 +14,8 @@ typedef struct {
 } kept_config_t;
 
 /* `config` may be NULL, which keeps NCCL's defaults. */
-void nccl_keep_config(kept_config_t *kept, const nccl_config_t *config);
+void nccl_keep_config(kept_config_t *kept, const nccl_config_t *config)
+    FOR_DROPINS(nccl_keep_config);
 
 typedef struct {
     int max_ctas; /* 0 if nothing limits them */
@@ -29,7 +30,7 @@ typedef struct {
 } nccl_rules_t;
 
 /* `config` is NULL if it is not known. */
-nccl_rules_t nccl_rules(const nccl_config_t *config);
+nccl_rules_t nccl_rules(const nccl_config_t *config) FOR_DROPINS(nccl_rules);
 
 /* For a communicator of redop's own, which is to use the network as the caller's does. It points
  * into `callers`, which may be NULL. `max_ctas` may be 0. */

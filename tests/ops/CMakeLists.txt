@@ -2,7 +2,7 @@ add_compile_definitions(GTEST_DONT_DEFINE_FAIL=1) # plugin/base/error.h has its 
 
 # A whole first use in a process of its own, for the tests of the cache and of plugins.
 add_executable(use_op use_op.cpp)
-target_link_libraries(use_op PRIVATE redop redop_support)
+target_link_libraries(use_op PRIVATE redop_support redop)
 
 redop_test_program(ops_test SOURCES source_test.cpp cache_test.cpp plugin_test.cpp math_test.cpp
                    library_test.cpp LIBRARIES redop_support redop)

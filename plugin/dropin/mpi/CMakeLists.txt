@@ -17,7 +17,7 @@ function(redop_add_mpi_dropin target mpi)
         stepped.c symbols.c)
     list(TRANSFORM sources PREPEND ${here}/)
     add_library(${target} SHARED ${sources})
-    target_link_libraries(${target} PRIVATE redop_pair_ops redop_support PUBLIC redop ${mpi})
+    target_link_libraries(${target} PRIVATE redop_pair_ops redop_policy PUBLIC redop ${mpi})
     target_link_options(${target} PRIVATE LINKER:--version-script=${here}/exports.map LINKER:-z,nodelete)
 endfunction()
 

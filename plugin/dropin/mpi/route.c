@@ -1,26 +1,12 @@
 /* Whether redop serves a call, MPI gets it, or it is refused. */
 #include <redop/interpose.h>
 
-#include "base/library.h"
-#include "base/settings.h"
+#include "dropin/common/policy.h"
 #include "dropin/mpi/comms.h"
 #include "dropin/mpi/datatypes.h"
 #include "dropin/mpi/reducers.h"
 #include "dropin/mpi/shortcut.h"
 #include "dropin/mpi/state.h"
-#include "handle/map.h"
-
-static uint64_t policy, gather_bytes, checks;
-static op_map_t map;
-
-static redop_status_t read_settings(void) {
-    settings_t settings;
-    TRY(settings_read(&settings));
-    policy = settings.policy;
-    gather_bytes = settings.gather_bytes;
-    checks = settings.check;
-    return map_read(&map, policy == POLICY_OFF ? NULL : settings.map);
-}
 
 /* NULL if redop has a way to run this kind of call. */
 static const char *obstacle_to(const reduction_t *call) {
@@ -38,7 +24,7 @@ static const char *obstacle_to(const reduction_t *call) {
 
 static const char *op_name(const reducer_t *reducer, redop_type_t type) {
     const char *replacement =
-        reducer->groups && map.count ? map_find(&map, reducer->name, type) : NULL;
+        reducer->groups && policy.map.count ? map_find(&policy.map, reducer->name, type) : NULL;
     return replacement ? replacement : reducer->name;
 }
 
@@ -82,7 +68,7 @@ static int bind_op(const bound_t **bound, const reduction_t *call, const share_t
 /* MPI lets one rank sum MPI_INT where another sums MPI_UNSIGNED, so both must make the same call.
  */
 static redop_type_t type_to_run(const reducer_t *reducer, redop_type_t type) {
-    if (!reducer->signless || map.count)
+    if (!reducer->signless || policy.map.count)
         return type;
     return type == REDOP_U8    ? REDOP_I8
            : type == REDOP_U16 ? REDOP_I16
@@ -107,7 +93,7 @@ static int serve(const reduction_t *call, reducer_t *reducer, const element_t *e
     if (result != MPI_SUCCESS)
         return result;
     /* An empty call must meet no other rank: some programs make one on only some ranks. */
-    if (served.share.inputs == 0 && call->timing == BLOCKING && !checks) {
+    if (served.share.inputs == 0 && call->timing == BLOCKING && !policy.checks) {
         redop_count_handled();
         return MPI_SUCCESS;
     }
@@ -120,22 +106,21 @@ static int serve(const reduction_t *call, reducer_t *reducer, const element_t *e
     }
     return call->timing == BLOCKING
                ? serve_blocking(&served)
-               : serve_nonblocking(&served, mpi_could ? gather_bytes : SIZE_MAX);
+               : serve_nonblocking(&served, mpi_could ? policy.gather_bytes : SIZE_MAX);
 }
 
 /* Whether a call that MPI could reduce is left to it. Another job may have other settings, or no
  * redop. Under ULFM, only MPI's own request can raise an error on the call's communicator. */
 static bool is_declined(const reduction_t *call) {
-    return policy == POLICY_OFF ||
-           (call->timing != BLOCKING && (policy == POLICY_FAST || job_tolerates_faults())) ||
+    return policy.mode == POLICY_OFF ||
+           (call->timing != BLOCKING && (policy.mode == POLICY_FAST || job_tolerates_faults())) ||
            (call->kind != LOCAL && comm_spans_jobs(call->comm));
 }
 
 static int route(const reduction_t *call, reducer_t *reducer) {
-    static load_once_t once = LOAD_ONCE_INIT;
     if (!reducer || job_is_changing() || (call->kind != LOCAL && call->comm == MPI_COMM_NULL))
         return forward(call);
-    redop_status_t status = load_once(&once, read_settings);
+    redop_status_t status = policy_read();
     if (status != REDOP_OK)
         return conclude(call, status);
 

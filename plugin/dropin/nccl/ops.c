@@ -4,10 +4,9 @@
 
 #include "base/library.h"
 #include "base/log.h"
-#include "base/settings.h"
 #include "base/util.h"
+#include "dropin/common/policy.h"
 #include "dropin/nccl/report.h"
-#include "handle/map.h"
 
 enum { PREMULSUM = NCCL_BUILTIN_OPS };
 static const char *const names[] = {"sum", "prod", "max", "min", "avg", "premulsum"};
@@ -22,21 +21,13 @@ typedef struct {
 
 static choice_t choices[COUNT_OF(names)][NCCL_TYPES];
 static pthread_mutex_t choices_lock = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t policy;
-static op_map_t map;
 
 static redop_status_t read_settings(void) {
-    settings_t settings;
-    if (nccl_bind() != REDOP_OK) {
-        say("NCCL keeps all reductions, with its own rounding, because %s", redop_last_error());
-        policy = POLICY_OFF;
-        return REDOP_OK;
-    }
-    TRY(settings_read(&settings));
-    policy = settings.policy;
-    if (policy == POLICY_OFF && settings.map)
-        say("REDOP_MAP has no effect, because REDOP_POLICY is off");
-    return map_read(&map, policy == POLICY_OFF ? NULL : settings.map);
+    if (nccl_bind() == REDOP_OK)
+        return policy_read();
+    say("NCCL keeps all reductions, with its own rounding, because %s", redop_last_error());
+    policy.mode = POLICY_OFF;
+    return REDOP_OK;
 }
 
 static redop_status_t configure(void) {
@@ -47,13 +38,13 @@ static redop_status_t configure(void) {
 /* A rank with a bad setting must still meet those that have none. */
 bool ops_any_served(void) {
     const char *text = setting_text("REDOP_POLICY");
-    return configure() == REDOP_OK ? policy != POLICY_OFF : !text || strcmp(text, "off") != 0;
+    return configure() == REDOP_OK ? policy.mode != POLICY_OFF : !text || strcmp(text, "off") != 0;
 }
 
-bool ops_policy_is_exact(void) { return policy == POLICY_EXACT; }
+bool ops_policy_is_exact(void) { return policy.mode == POLICY_EXACT; }
 
 bool ops_take_any_path(void) {
-    return configure() != REDOP_OK || policy != POLICY_FAST || map.count;
+    return configure() != REDOP_OK || policy.mode != POLICY_FAST || policy.map.count;
 }
 
 static bool is_float(redop_type_t type) { return type >= REDOP_F16 && type <= REDOP_E5M2; }
@@ -76,10 +67,10 @@ static redop_status_t check_fit(const redop_info_t *info, int op) {
 }
 
 static redop_status_t make_choice(choice_t *choice, int op, redop_type_t type) {
-    const char *name = map_find(&map, names[op], type);
+    const char *name = map_find(&policy.map, names[op], type);
     const size_t size = redop_type_size(type);
     choice->mapped = name != NULL;
-    if (!name && (policy == POLICY_OFF || !is_float(type)))
+    if (!name && (policy.mode == POLICY_OFF || !is_float(type)))
         return REDOP_OK;
     name = name ? name : names[op];
     redop_info_t info = {.size = sizeof info};
@@ -109,7 +100,7 @@ static redop_status_t find_choice(const choice_t **found, int op, int type) {
 redop_status_t ops_list_mapped(redop_t ops[MOST_MAPPED_OPS], size_t *count) {
     *count = 0;
     TRY(configure());
-    for (int i = 0; map.count && i < MOST_MAPPED_OPS; i++) {
+    for (int i = 0; policy.map.count && i < MOST_MAPPED_OPS; i++) {
         const choice_t *choice;
         if (find_choice(&choice, i / NCCL_TYPES, i % NCCL_TYPES) == REDOP_OK && choice->mapped)
             ops[(*count)++] = choice->op;
@@ -175,7 +166,7 @@ redop_status_t ops_choose(nccl_call_t *call, bool *known) {
         call->served = choice->op;
         call->nccl_knows = !choice->mapped;
     }
-    call->only_if_fused = call->nccl_knows && policy == POLICY_FAST;
+    call->only_if_fused = call->nccl_knows && policy.mode == POLICY_FAST;
     return REDOP_OK;
 }
 
