@@ -32,7 +32,8 @@ class Runner:
             return []
         if mode.blocks is None and self._sharing(ranks) * NCCL_MOST_BLOCKS > RESIDENT_BLOCKS:
             return []  # NCCL's blocks would not all be resident, and it would hang
-        sizes = ("-b", str(work.min_bytes), "-e", str(self.max_bytes), "-f", "4")
+        last = min(self.max_bytes, work.max_bytes or self.max_bytes)
+        sizes = ("-b", str(work.min_bytes), "-e", str(last), "-f", "4")
         settings = dict(work.settings) | self._block_settings(ranks, mode.blocks)
         options = (*sizes, "--batch-bytes", plan.BATCH_BYTES, *work.options, *mode.options)
         return self._run(f"{work_name}-{mode_name}-{ranks}", ranks, options, settings)

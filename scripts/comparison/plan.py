@@ -11,6 +11,7 @@ class Work:
     least: float | None = None  # and for every size
     settings: tuple[tuple[str, str], ...] = ()
     min_bytes: int = 1 << 10
+    max_bytes: int | None = None  # if it stops short of the others
     min_ranks: int = 2
     needs_gpu: bool = False
 
@@ -34,6 +35,20 @@ COLLECTIVES = {
         "reduce-scatter avg", (*BOTH_TYPES, "--collective", "reduce_scatter"), 1.5, 1.0
     ),
     "reduce": Work("reduce avg", (*BOTH_TYPES, "--collective", "reduce"), 1.5, 1.0),
+    "group": Work(
+        "a group of 100 all-reduces, as coalesced gradients arrive",
+        ("-d", "bf16", "-m", "100", "-n", "4", "-w", "1"),
+        least=1.3,
+        min_bytes=4 << 10,
+        max_bytes=256 << 10,
+    ),
+    "sparse": Work(
+        "all-reduce avg with a third of the values zero or subnormal",
+        (*BOTH_TYPES, "--sparse"),
+        least=1.4,
+        min_bytes=16 << 20,
+        max_bytes=256 << 20,
+    ),
     "nccl_path": Work(
         "bf16 all-reduce avg on the nccl path, against f32",
         ("-d", "bf16", "--versus", "avg:f32"),

@@ -76,6 +76,19 @@ TEST_F(Bench, RunsEveryOpAndTypeAndCollective) {
     EXPECT_TRUE(ended(run(1, {"--cpu", "--fold", "5", "-e", "1M"}), 0, {"avg +5 "}));
 }
 
+TEST_F(Bench, GroupsCallsAndMakesSparseData) {
+    const Words group = {"--cpu", "-m", "7", "-b", "1000", "-e", "1000", "-n", "1", "-w", "0"};
+    for (const char *collective : {"all_reduce", "reduce_scatter"}) {
+        Words arguments = group;
+        arguments.insert(arguments.end(), {"--collective", collective, "--batches", "1"});
+        EXPECT_TRUE(ended(run(3, arguments, {"REDOP_STATS=1"}), 0, {"groups of 7", "handled=28 "}));
+    }
+    // The first value is zero, so its mean has no error.
+    EXPECT_TRUE(
+        ended(run(3, {"--cpu", "--sparse", "-d", "f32", "-e", "4"}), 0, {"shot 0\\.00e\\+00"}));
+    EXPECT_TRUE(ended(run(3, {"--cpu", "-d", "f32", "-e", "4"}), 0, {"shot [1-9]"}));
+}
+
 TEST_F(Bench, RunsTheTutorialsOps) { check_the_examples({"--cpu"}); }
 
 TEST_F(Bench, TheLogSaysWhichPathAndWhy) {
@@ -123,6 +136,7 @@ TEST_F(GpuBench, ComparesWithNcclOnEveryPath) {
     EXPECT_TRUE(ended(run(4, sizes), 0, {"NCCL +ratio", "peer-one-shot", "peer-staged"}));
     EXPECT_TRUE(
         ended(run(2, {"-e", "4M", "-R", "2", "-G", "2", "--versus", "sum"}), 0, {"peer-direct"}));
+    EXPECT_TRUE(ended(run(3, {"-e", "4K", "-m", "9", "--sparse"}), 0, {"groups of 9", "peer-"}));
     EXPECT_TRUE(ended(run(2, sizes, {"REDOP_PATH=nccl"}), 0, {"nccl-one-shot", "nccl-two-shot"}));
 }
 

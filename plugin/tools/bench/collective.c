@@ -5,6 +5,8 @@
 #include "tools/bench/report.h"
 #include "tools/bench/runs.h"
 
+enum { STRIDE_ELEMENTS = 256 };
+
 typedef struct {
     const subject_t *subject;
     const rival_t *rival;
@@ -19,7 +21,7 @@ typedef struct {
 /* As in nccl-tests, successive calls walk through the buffers, so that the cache flatters nobody.
  */
 static size_t offset_at(const trial_t *trial, uint64_t turn) {
-    size_t stride = round_up(trial->total, 256);
+    size_t stride = round_up(trial->total, STRIDE_ELEMENTS);
     return stride && stride <= trial->capacity ? turn % (trial->capacity / stride) * stride : 0;
 }
 
@@ -36,25 +38,43 @@ static void call_redop(const trial_t *trial, const char *send, char *recv) {
                                   machine.comm, machine.stream));
 }
 
-static void out_of_place(const void *context, uint64_t turn) {
-    const trial_t *trial = context;
-    size_t at = offset_at(trial, turn);
+static void call_out_of_place(const trial_t *trial, size_t at) {
     call_redop(trial, trial->send.bytes + at * trial->subject->info.input_size,
                trial->recv.bytes + at * trial->subject->info.output_size);
 }
 
-static void in_place(const void *context, uint64_t turn) {
-    const trial_t *trial = context;
+static void call_in_place(const trial_t *trial, size_t at) {
     size_t size = trial->subject->info.input_size;
-    char *buffer = trial->recv.bytes + offset_at(trial, turn) * size;
+    char *buffer = trial->recv.bytes + at * size;
     call_redop(trial, buffer, buffer + trial->first * size);
 }
 
+static void call_group(const trial_t *trial, uint64_t turn, void (*call)(const trial_t *, size_t)) {
+    const uint64_t calls = trial->options->grouped;
+    must(calls > 1 ? redop_group_start() : REDOP_OK);
+    for (uint64_t k = 0; k < calls; k++)
+        call(trial, offset_at(trial, turn * calls + k));
+    must(calls > 1 ? redop_group_end() : REDOP_OK);
+}
+
+static void out_of_place(const void *trial, uint64_t turn) {
+    call_group(trial, turn, call_out_of_place);
+}
+
+static void in_place(const void *trial, uint64_t turn) { call_group(trial, turn, call_in_place); }
+
+/* MPI has no groups, so it makes the calls one by one. */
 static void by_rival(const void *context, uint64_t turn) {
     const trial_t *trial = context;
-    size_t at = offset_at(trial, turn) * redop_type_size(trial->rival->type);
-    rival_call(trial->rival, trial->options, trial->rival_send.bytes + at, trial->recv.bytes + at,
-               trial->count);
+    const uint64_t calls = trial->options->grouped;
+    const bool groups = calls > 1 && machine.on_gpu;
+    must(groups ? nccl_status(nccl.GroupStart(), "ncclGroupStart") : REDOP_OK);
+    for (uint64_t k = 0; k < calls; k++) {
+        size_t at = offset_at(trial, turn * calls + k) * redop_type_size(trial->rival->type);
+        rival_call(trial->rival, trial->options, trial->rival_send.bytes + at,
+                   trial->recv.bytes + at, trial->count);
+    }
+    must(groups ? nccl_status(nccl.GroupEnd(), "ncclGroupEnd") : REDOP_OK);
 }
 
 static bool can_work_in_place(const trial_t *trial) {
@@ -72,16 +92,28 @@ static double worst_error(const trial_t *trial, const char *name, redop_type_t t
     return isinf(worst) || trial->options->value_count ? NAN : worst;
 }
 
+/* In the results of the first group, each of which starts `skip` elements into its place. */
+static double count_wrong(const trial_t *trial, size_t skip) {
+    uint64_t wrong = 0;
+    for (uint64_t k = 0; k < trial->options->grouped; k++) {
+        const size_t at = offset_at(trial, k), size = trial->subject->info.output_size;
+        wrong += subject_count_wrong(trial->subject, trial->recv.bytes + (at + skip) * size,
+                                     at + trial->first, trial->received);
+    }
+    return (double)machine_sum(wrong);
+}
+
 static findings_t check(const trial_t *trial) {
     static const char junk[4096] = {0x5a, 0x5b, 0x5c};
     const subject_t *subject = trial->subject;
     findings_t found = {NAN, NAN, NAN, NAN};
     if (!trial->options->check)
         return found;
-    machine_fill(trial->recv.bytes, trial->received * subject->info.output_size, junk, sizeof junk);
+    const size_t last = offset_at(trial, trial->options->grouped - 1);
+    machine_fill(trial->recv.bytes, (last + trial->received) * subject->info.output_size, junk,
+                 sizeof junk);
     out_of_place(trial, 0);
-    found.wrong = (double)machine_sum(
-        subject_count_wrong(subject, trial->recv.bytes, trial->first, trial->received));
+    found.wrong = count_wrong(trial, 0);
     found.error = worst_error(trial, subject->name, subject->output_type, 1);
     if (trial->rival->exists) {
         by_rival(trial, 0);
@@ -90,10 +122,9 @@ static findings_t check(const trial_t *trial) {
     }
     if (can_work_in_place(trial)) {
         size_t size = subject->info.input_size;
-        machine_copy(trial->recv.bytes, trial->send.bytes, trial->total * size);
+        machine_copy(trial->recv.bytes, trial->send.bytes, (last + trial->total) * size);
         in_place(trial, 0);
-        found.wrong_in_place = (double)machine_sum(subject_count_wrong(
-            subject, trial->recv.bytes + trial->first * size, trial->first, trial->received));
+        found.wrong_in_place = count_wrong(trial, trial->first);
     }
     return found;
 }
@@ -119,6 +150,8 @@ static uint64_t run_size(trial_t *trial, size_t bytes) {
         sides[count++] = (contender_t){in_place, trial, 0};
     options_t timing = options_for_size(trial->options, bytes);
     machine_time(sides, count, &timing);
+    for (size_t i = 0; i < count; i++) /* As in nccl-tests, a time is that of one call. */
+        sides[i].microseconds /= (double)timing.grouped;
 
     double size = (double)(trial->total * subject->info.input_size);
     double bus =
@@ -174,6 +207,8 @@ uint64_t run_collective(const subject_t *subject, const rival_t *rival, const op
                      .rival = rival,
                      .options = options,
                      .capacity = options->max_bytes / in_size};
+    if (options->grouped > 1)
+        trial.capacity = round_up(trial.capacity, STRIDE_ELEMENTS) * options->grouped;
     trial.send = buffer_make(trial.capacity * in_size, options->registered);
     trial.recv = buffer_make(trial.capacity * out_size, options->registered);
     machine_fill(trial.send.bytes, trial.capacity * in_size, subject->inputs[machine.rank],

@@ -73,6 +73,16 @@ static char *make_input(const subject_t *subject, int source) {
     return input;
 }
 
+/* The same places on every source, as in an embedding's gradient, so that the sums are tiny too. */
+static void make_sparse(char *input, const subject_t *subject) {
+    const redop_type_t type = part_type(subject->type);
+    const size_t size = redop_type_size(type), bytes = PERIOD * subject->info.input_size;
+    for (size_t at = 0; is_real(type) && at + size <= bytes; at += 3 * size) {
+        const uint64_t bits = at / size % 2; /* zero, or the least subnormal */
+        memcpy(input + at, &bits, size);
+    }
+}
+
 static void write_arguments(const subject_t *subject, const options_t *options, int source,
                             char *data) {
     redop_type_t type = is_narrow(subject->type) ? REDOP_F32 : part_type(subject->type);
@@ -173,6 +183,8 @@ redop_status_t subject_prepare(subject_t *subject, const options_t *options) {
     subject->inputs = must_allocate((size_t)subject->sources * sizeof(char *));
     for (int r = 0; r < subject->sources; r++)
         subject->inputs[r] = make_input(subject, r);
+    for (int r = 0; options->sparse && r < subject->sources; r++)
+        make_sparse(subject->inputs[r], subject);
     return options->check ? expect(subject, options) : REDOP_OK;
 }
 

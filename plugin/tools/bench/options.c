@@ -15,6 +15,7 @@ const char options_usage[] =
     "  -i, --stepbytes SIZE     or add SIZE each time (default 1M)\n"
     "  -n, --iters N            timed calls in a batch (default 20)\n"
     "  -w, --warmup_iters N     untimed calls first (default 5)\n"
+    "  -m, --agg_iters N        make each call a group of N, on separate buffers (default 1)\n"
     "  -o, --op OP              an op, several with commas, all, or an op file (default avg)\n"
     "  -d, --datatype TYPE      a type, several with commas, or all (default bf16)\n"
     "  -c, --check 0|1          check every value (default 1)\n"
@@ -25,6 +26,7 @@ const char options_usage[] =
     "      --collective NAME    all_reduce (default), reduce or reduce_scatter\n"
     "      --fold N             time a local fold of N sources against memory bandwidth instead\n"
     "      --cpu                use host buffers even if there is a GPU\n"
+    "      --sparse             a third of the floats are zero or subnormal, at the same places\n"
     "      --output-f32         narrow floats give f32\n"
     "      --args X,Y,...       the op's arguments, as values of its arithmetic type (default 1s)\n"
     "      --versus OP[:TYPE]   what NCCL or MPI runs, on as many elements\n"
@@ -37,7 +39,7 @@ static const char *const collective_names[] = {
 
 const char *collective_name(collective_t collective) { return collective_names[collective]; }
 
-enum { COLLECTIVE = 256, FOLD, CPU, OUTPUT_F32, ARGS, VERSUS, BATCHES, BATCH_BYTES };
+enum { COLLECTIVE = 256, FOLD, CPU, SPARSE, OUTPUT_F32, ARGS, VERSUS, BATCHES, BATCH_BYTES };
 
 static const struct option long_options[] = {{"minbytes", 1, NULL, 'b'},
                                              {"maxbytes", 1, NULL, 'e'},
@@ -45,6 +47,7 @@ static const struct option long_options[] = {{"minbytes", 1, NULL, 'b'},
                                              {"stepbytes", 1, NULL, 'i'},
                                              {"iters", 1, NULL, 'n'},
                                              {"warmup_iters", 1, NULL, 'w'},
+                                             {"agg_iters", 1, NULL, 'm'},
                                              {"op", 1, NULL, 'o'},
                                              {"datatype", 1, NULL, 'd'},
                                              {"check", 1, NULL, 'c'},
@@ -58,6 +61,7 @@ static const struct option long_options[] = {{"minbytes", 1, NULL, 'b'},
                                              {"fold", 1, NULL, FOLD},
                                              {"collective", 1, NULL, COLLECTIVE},
                                              {"cpu", 0, NULL, CPU},
+                                             {"sparse", 0, NULL, SPARSE},
                                              {"args", 1, NULL, ARGS},
                                              {"output-f32", 0, NULL, OUTPUT_F32},
                                              {"versus", 1, NULL, VERSUS},
@@ -125,6 +129,8 @@ static redop_status_t read_one(options_t *options, int letter, const char *word)
         return read_number(&options->iterations, letter, 1, INT32_MAX);
     case 'w':
         return read_number(&options->warmups, letter, 0, INT32_MAX);
+    case 'm':
+        return read_number(&options->grouped, letter, 1, 1 << 14);
     case 'c':
         return read_number(&options->check, letter, 0, INT32_MAX);
     case 'r':
@@ -159,6 +165,9 @@ static redop_status_t read_one(options_t *options, int letter, const char *word)
     case CPU:
         options->on_cpu = true;
         break;
+    case SPARSE:
+        options->sparse = true;
+        break;
     case OUTPUT_F32:
         options->output_f32 = true;
         break;
@@ -182,11 +191,12 @@ redop_status_t options_read(options_t *options, int argc, char **argv) {
                            .batch_bytes = UINT64_MAX,
                            .iterations = 20,
                            .warmups = 5,
+                           .grouped = 1,
                            .batches = 3,
                            .check = 1,
                            .op = "avg",
                            .types = "bf16"};
-    for (int letter; (letter = getopt_long(argc, argv, ":b:e:f:i:n:w:o:d:c:r:G:R:J:g:t:h",
+    for (int letter; (letter = getopt_long(argc, argv, ":b:e:f:i:n:w:m:o:d:c:r:G:R:J:g:t:h",
                                            long_options, NULL)) != -1;)
         TRY(read_one(options, letter, argv[optind - 1]));
     if (optind < argc)
@@ -198,6 +208,8 @@ redop_status_t options_read(options_t *options, int argc, char **argv) {
         options->max_bytes = max_size(usual, options->min_bytes);
     if (options->min_bytes > options->max_bytes)
         return FAIL(REDOP_INVALID, "--minbytes is above --maxbytes");
+    if (options->fold_sources && options->grouped > 1)
+        return FAIL(REDOP_INVALID, "--agg_iters groups collectives, so it does not go with --fold");
     if (options->factor == 1 && options->step_bytes == 0)
         return FAIL(REDOP_INVALID, "--stepbytes is 0; give a step, or a --stepfactor above 1");
     return REDOP_OK;
@@ -206,7 +218,8 @@ redop_status_t options_read(options_t *options, int argc, char **argv) {
 options_t options_for_size(const options_t *options, uint64_t bytes) {
     options_t fewer = *options;
     fewer.iterations =
-        min_size(options->iterations, max_size(options->batch_bytes / max_size(bytes, 1), 1));
+        min_size(options->iterations,
+                 max_size(options->batch_bytes / max_size(bytes * options->grouped, 1), 1));
     fewer.warmups = divide_up(options->warmups * fewer.iterations, options->iterations);
     return fewer;
 }

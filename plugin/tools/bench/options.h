@@ -13,10 +13,11 @@ enum { MAX_ARGUMENT_VALUES = 64, MAX_BATCHES = 99 };
 typedef struct {
     uint64_t min_bytes, max_bytes, step_bytes, factor, batch_bytes;
     uint64_t iterations, warmups, batches, check, root, graph_launches, registered, fold_sources;
+    uint64_t grouped; /* the calls in a group */
     const char *op, *types, *json;
     const char *rival_op, *rival_type; /* NULL: the same as ours */
     collective_t collective;
-    bool on_cpu, output_f32, wants_help;
+    bool on_cpu, sparse, output_f32, wants_help;
     double values[MAX_ARGUMENT_VALUES];
     size_t value_count;
 } options_t;

@@ -35,6 +35,9 @@ redop_status_t report_begin(const options_t *options) {
                 options->batches, options->iterations,
                 options->graph_launches ? "; CUDA graphs" : "",
                 options->registered ? "; registered buffers" : "");
+    if (options->grouped > 1)
+        report_note("Calls are in groups of %" PRIu64 ", and a time is that of one call.",
+                    options->grouped);
     if (!json)
         return REDOP_OK;
     fprintf(json, "{\"version\": \"%s\", \"collective\": \"%s\", \"ranks\": %d, \"machine\": ",
