@@ -83,10 +83,9 @@ TEST_F(Bench, GroupsCallsAndMakesSparseData) {
         arguments.insert(arguments.end(), {"--collective", collective, "--batches", "1"});
         EXPECT_TRUE(ended(run(3, arguments, {"REDOP_STATS=1"}), 0, {"groups of 7", "handled=28 "}));
     }
-    // The first value is zero, so its mean has no error.
-    EXPECT_TRUE(
-        ended(run(3, {"--cpu", "--sparse", "-d", "f32", "-e", "4"}), 0, {"shot 0\\.00e\\+00"}));
-    EXPECT_TRUE(ended(run(3, {"--cpu", "-d", "f32", "-e", "4"}), 0, {"shot [1-9]"}));
+    // The first value is zero, so that even MPI's sum times an inexact third has no error.
+    EXPECT_TRUE(ended(run(3, {"--cpu", "--sparse", "-e", "2"}), 0, {R"(shot \S+ 0\.00e\+00)"}));
+    EXPECT_TRUE(ended(run(3, {"--cpu", "-e", "2"}), 0, {R"(shot \S+ [1-9])"}));
 }
 
 TEST_F(Bench, RunsTheTutorialsOps) { check_the_examples({"--cpu"}); }
