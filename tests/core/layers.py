@@ -1,4 +1,4 @@
-"""Holds plugin/ to docs/architecture.md: layers.py OBJECTS... gives each library's, joined by commas."""
+"""Holds plugin/ to docs/architecture.md. Each argument is a library's objects, with commas."""
 
 import graphlib
 import re
@@ -11,7 +11,8 @@ PLUGIN = ROOT / "plugin"
 
 
 def documented_layers():
-    rows = [row.split("|")[1] for row in (ROOT / "docs/architecture.md").read_text().splitlines() if row[:1] == "|"]
+    lines = (ROOT / "docs/architecture.md").read_text().splitlines()
+    rows = [line.split("|")[1] for line in lines if line.startswith("|")]
     return re.findall(r"`plugin/([a-z/]+)/`", "".join(rows))
 
 
@@ -29,7 +30,8 @@ def check_includes(layers):
         own = layers.index(layer_of(name, layers))
         for header in re.findall(r'^#include "(.+)"', file.read_text(), re.MULTILINE):
             if (PLUGIN / header).exists():
-                assert layers.index(layer_of(header, layers)) <= own, f"{name} includes {header}, of a later layer"
+                used = layers.index(layer_of(header, layers))
+                assert used <= own, f"{name} includes {header}, of a later layer"
 
 
 def check_calls(objects):
@@ -41,7 +43,10 @@ def check_calls(objects):
         else:
             defined_in[symbol] = file
     assert defined_in
-    calls = {file: {defined_in[symbol] for symbol in used if symbol in defined_in} for file, used in uses.items()}
+    calls = {
+        file: {defined_in[symbol] for symbol in used if symbol in defined_in}
+        for file, used in uses.items()
+    }
     graphlib.TopologicalSorter(calls).prepare()  # Its error lists the files of a cycle.
 
 
