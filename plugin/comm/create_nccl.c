@@ -190,6 +190,7 @@ static redop_status_t set_up(gpu_comm_t *comm, const redop_comm_options_t *optio
     if (options->failure != REDOP_OK)
         error_save(&local, FAIL(options->failure, "%s", options->reason ? options->reason : ""));
     comm_init(&comm->base, &local_transport, &settings, options->flags);
+    nccl_settings_follow_plugin();
     nccl_keep_config(&comm->config, options->nccl_config);
     comm->rules = nccl_rules(options->nccl_config);
     member_t self = {0}, *members = NULL;

@@ -4,6 +4,9 @@ redop_test_program(core_test SOURCES api_test.cpp jobs_test.cpp nccl_rules_test.
                    ${PROJECT_SOURCE_DIR}/plugin/team/jobs.c ${PROJECT_SOURCE_DIR}/plugin/nccl/gather.c
                    ${PROJECT_SOURCE_DIR}/plugin/team/sockets.c
                    LIBRARIES redop_support redop)
+add_library(nccl-env-test MODULE env_plugin.c)
+target_compile_definitions(core_test PRIVATE ENV_PLUGIN="$<TARGET_FILE:nccl-env-test>")
+add_dependencies(core_test nccl-env-test)
 redop_test(core COMMAND core_test)
 
 redop_test_program(plan_test SOURCES plan_test.cpp network_test.cpp LIBRARIES redop_plans redop_support redop)

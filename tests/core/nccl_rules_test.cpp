@@ -1,4 +1,5 @@
 // What needs no GPU of following NCCL: its settings and configs, set-up's messages, and pointers.
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@ extern "C" {
 #include "cuda/device.h"
 #include "nccl/config.h"
 #include "nccl/gather.h"
+#include "nccl/settings.h"
 #include "team/sockets.h"
 }
 
@@ -71,6 +73,22 @@ TEST(NcclRules, ALimitOnChannelsLimitsBlocks) {
     EXPECT_EQ(nccl_rules(&config).max_ctas, 6);
     config.max_ctas = 3;
     EXPECT_EQ(nccl_rules(&config).max_ctas, 3);
+}
+
+// A process follows a plugin for good, so this runs in a child.
+TEST(NcclRules, APluginThatNcclHasLoadedReplacesTheEnvironment) {
+    const auto limits = [] {
+        setenv("NCCL_ENV_PLUGIN", ENV_PLUGIN, 1);
+        setenv("NCCL_MAX_NCHANNELS", "3", 1);
+        for (int loaded = 0; loaded < 2; loaded++) {
+            dlopen(loaded ? ENV_PLUGIN : nullptr, RTLD_NOW);
+            nccl_settings_follow_plugin();
+            fprintf(stderr, "limit %d;", nccl_rules(nullptr).max_ctas);
+        }
+        _exit(0);
+    };
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    EXPECT_EXIT(limits(), testing::ExitedWithCode(0), "limit 3;limit 5;");
 }
 
 TEST(NcclRules, APrivateCommunicatorKeepsTheNetworkAndSharesNothing) {
