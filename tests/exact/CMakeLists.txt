@@ -32,6 +32,6 @@ foreach(path auto nccl)
 endforeach()
 
 if(REDOP_GPU_TESTS)
-    add_executable(exact_gpu_bench gpu_bench.cu)
+    add_executable(exact_gpu_bench EXCLUDE_FROM_ALL gpu_bench.cu)
     target_link_libraries(exact_gpu_bench PRIVATE redop)
 endif()

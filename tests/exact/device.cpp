@@ -143,8 +143,11 @@ TEST(DeviceLocal, MemoryThatWouldFaultIsRefused) {
                         REDOP_INVALID, "cudaMalloc"));
     EXPECT_TRUE(refused(redop_exact_round(&on_host, sum.data(), 1, 1, stream()), REDOP_INVALID,
                         "cudaMalloc"));
-    EXPECT_TRUE(refused(redop_exact_add(sum.data(), x.data(), size_t{1} << 40, REDOP_F32, stream()),
-                        REDOP_INVALID, "x needs"));
+    // The data starts after the accumulator, or so long an array might overlap it.
+    Array<redop_exact_t> both(std::vector<redop_exact_t>(2));
+    EXPECT_TRUE(
+        refused(redop_exact_add(both.data(), both.data() + 1, size_t{1} << 40, REDOP_F32, stream()),
+                REDOP_INVALID, "x needs"));
 }
 
 TEST(DeviceLocal, ACountAbove32BitsIsWhole) {
