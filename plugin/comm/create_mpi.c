@@ -67,7 +67,7 @@ static uint32_t keep_mpi_moving(void *context) {
 static node_t plan_node(host_comm_t *comm) {
     node_t node = {.rank = comm->base.rank,
                    .ranks = comm->base.ranks,
-                   .timeout_seconds = comm->base.timeout_seconds,
+                   .timeout_seconds = &comm->base.timeout_seconds,
                    .progress = keep_mpi_moving,
                    .context = comm};
     node_lay_out(&node, REDOP_LIMIT_ARGS + 2 * SHARED_ONE_SHOT_BYTES,

@@ -108,7 +108,7 @@ uint32_t node_meet(node_t *node, size_t payload_bytes) {
         if (r != node->rank)
             ask_for_mail(node, r, payload_bytes);
     node_tick(node);
-    patience_t patience = {.timeout_seconds = node->timeout_seconds};
+    patience_t patience = {.timeout_seconds = *node->timeout_seconds};
     for (int r = 0; r < node->ranks; r++) {
         while (r != node->rank && !node_has_arrived(node, r, LAST)) {
             ask_for_mail(node, r, payload_bytes);

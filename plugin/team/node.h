@@ -53,7 +53,7 @@ typedef struct {
     size_t slot_bytes, mailbox_bytes, region_bytes;
     unsigned meetings, ticks;
     uint64_t reduces;
-    double timeout_seconds;
+    const double *timeout_seconds;       /* its communicator's, which may change */
     uint32_t (*progress)(void *context); /* called while waiting; gives 0 or a failure_word */
     void *context;
 } node_t;

@@ -1,4 +1,6 @@
 // Bad arguments, ranks that disagree, and ranks that fail, stall or die.
+#include <redop/interpose.h>
+
 #include <chrono>
 #include <csignal>
 #include <thread>
@@ -231,6 +233,13 @@ TEST_F(Faults, AnOpThatDoesNotCompileOnOneRankFailsAll) {
         EXPECT_TRUE(is_odd || !world::on_gpu || output_is(100, Bytes(4, 0xff)));
     }
     expect_a_new_communicator_to_work();
+}
+
+TEST_F(Faults, ATimeoutThatIsSetLaterApplies) {
+    sandbox::Setting setting("REDOP_TIMEOUT", "");
+    renew(Route::memory);
+    ASSERT_OK(redop_comm_set_timeout(own, 0.2));
+    EXPECT_TRUE(world::rank() == 1 || fails_for_want_of(1, Route::memory, 100));
 }
 
 TEST_F(Faults, AStalledRankEndsTheCallWithNaN) {

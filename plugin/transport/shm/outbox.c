@@ -98,7 +98,7 @@ static redop_status_t await_note(host_comm_t *comm, const call_t *call, const ha
                                  int rank, const note_t **note) {
     node_t *node = &comm->node;
     uint64_t number = node->reduces + 1;
-    patience_t patience = {.timeout_seconds = node->timeout_seconds};
+    patience_t patience = {.timeout_seconds = *node->timeout_seconds};
     *note = &node_outbox(node, rank)->notes[number % OUTBOX_NOTES];
     for (bool finished = false;;) {
         /* Pairs with the store in leave_note. */
