@@ -22,6 +22,12 @@ struct Point {
     Real least_normal() const { return f64 ? DBL_MIN : FLT_MIN; }
 };
 
+// std::lgamma writes a global, and the tests run in threads.
+Real log_gamma(Real x) {
+    int sign;
+    return lgammal_r(x, &sign);
+}
+
 enum Result { OF_T, DOUBLE, INT, LONG };
 
 struct Function {
@@ -120,7 +126,8 @@ const Function functions[] = {
     UNARY(log, 3), UNARY(log2, 3), UNARY(log10, 3), UNARY(log1p, 3),
     UNARY(sin, 3), UNARY(cos, 3), UNARY(tan, 5), UNARY(asin, 3), UNARY(acos, 3), UNARY(atan, 3),
     UNARY(sinh, 4), UNARY(cosh, 3), UNARY(tanh, 3), UNARY(asinh, 4), UNARY(acosh, 5), UNARY(atanh, 4),
-    UNARY(erf, 3), UNARY(erfc, 6), UNARY(tgamma, 12), UNARY(lgamma, -4),
+    UNARY(erf, 3), UNARY(erfc, 6), UNARY(tgamma, 12),
+    {"lgamma(x)", OF_T, -4, OF(log_gamma(x))},
     {"pow(x, y)", OF_T, 5, OF(std::isinf(x) ? std::pow(double(x), double(y)) : std::pow(x, y))},
     BINARY(hypot, 4), BINARY(atan2, 4),
     UNARY(j0, -4), UNARY(j1, -4), UNARY(y0, -4), UNARY(y1, -4),
