@@ -94,6 +94,8 @@ redop_status_t group_submit_job(const void *key, redop_status_t (*run)(void *dat
     return status != REDOP_OK ? status : ended;
 }
 
+bool group_is_open(void) { return group.depth > 0; }
+
 bool group_holds(redop_comm_t comm) {
     bool held = false;
     for (size_t i = 0; i < group.call_count; i++)

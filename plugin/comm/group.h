@@ -23,6 +23,7 @@ redop_status_t group_submit_refusal(redop_comm_t comm, redop_stream_t stream,
  * the caller's NCCL group and stream capture. Takes over `data`, which is from malloc or NULL. */
 redop_status_t group_submit_job(const void *key, redop_status_t (*run)(void *data), void *data);
 
+bool group_is_open(void);
 bool group_holds(redop_comm_t comm);
 
 #endif

@@ -26,8 +26,11 @@ static redop_status_t refuse(redop_comm_t comm, redop_stream_t stream, redop_sta
         return status;
     if (device_of(comm))
         return redop_comm_refuse(comm, stream, status);
+    /* The whole group is dropped, and telling of one call would put the ranks out of step. */
+    if (group_is_open())
+        return group_refuse(status);
     saved_error_t cause = {0};
-    error_save(&cause, group_refuse(status));
+    error_save(&cause, status);
     redop_comm_decline(comm);
     return error_take(&cause);
 }
@@ -65,25 +68,14 @@ redop_status_t redop_exact_allreduce(redop_exact_t *sums, size_t count, redop_co
     return status == REDOP_OK ? sum_words(sums, count, comm, stream) : refuse(comm, stream, status);
 }
 
-/* A group would run the all-reduce after the rounding. Failing the group drops the all-reduce. */
-static redop_status_t sum_words_now(redop_exact_t *sum, redop_comm_t comm, redop_stream_t stream) {
-    if (!comm)
-        return REDOP_OK;
-    TRY(sum_words(sum, 1, comm, stream));
-    if (!group_holds(comm))
-        return REDOP_OK;
-    return group_refuse(FAIL(REDOP_UNSUPPORTED,
-                             "redop_sum_all cannot be in a group; group redop_exact_allreduce, "
-                             "and call redop_exact_round after the group's end"));
-}
-
 static redop_status_t total_on_gpu(const exact_gpu_t *gpu, const exact_terms_t *terms,
                                    double *result, redop_comm_t comm) {
     redop_exact_t *sum = NULL;
     redop_status_t status = exact_gpu_check(gpu, result, 1, sizeof *result, "result");
     if (status != REDOP_OK || (status = exact_gpu_borrow(gpu, &sum, *terms)) != REDOP_OK)
         return refuse(comm, gpu->stream, status);
-    status = sum_words_now(sum, comm, gpu->stream);
+    if (comm)
+        status = sum_words(sum, 1, comm, gpu->stream);
     if (status == REDOP_OK)
         status = exact_gpu_round(gpu, result, sum, 1, 1);
     return exact_gpu_give_back(gpu, sum, status);
@@ -97,7 +89,7 @@ static redop_status_t total_on_host(const exact_terms_t *terms, double *result, 
         return refuse(comm, stream, status);
     saved_error_t error = {0};
     /* An all-reduce that fails midway sets every bit, and the result is then NaN. */
-    if (error_save(&error, sum_words_now(&sum, comm, NULL)) == REDOP_OK ||
+    if (!comm || error_save(&error, sum_words(&sum, 1, comm, NULL)) == REDOP_OK ||
         sum.words[EXACT_NAN] < 0) {
         double total = exact_host_round(&sum, 1);
         error_save(&error, copy_anywhere(result, &total, sizeof total, stream));
@@ -110,6 +102,11 @@ redop_status_t redop_sum_all(const void *x, size_t count, redop_type_t type, dou
     TRACE(__func__);
     if (comm)
         TRY(group_refuse(comm_check(comm, __func__)));
+    /* A group would run the all-reduce after the rounding. */
+    if (comm && group_is_open())
+        return group_refuse(FAIL(REDOP_UNSUPPORTED,
+                                 "redop_sum_all cannot be in a group; group redop_exact_allreduce, "
+                                 "and call redop_exact_round after the group's end"));
     exact_terms_t terms;
     redop_status_t status = exact_describe(&terms, x, count, type, __func__);
     if (status != REDOP_OK ||

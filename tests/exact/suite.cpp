@@ -401,6 +401,23 @@ TEST(TwoRanks, RepeatsGroupsAndRefusalsLeaveTheCommunicatorUsable) {
     EXPECT_EQ(result.read()[0], 3.5);
 }
 
+// Any message from a dropped group would pair each later call with another of the other rank's.
+TEST(Mpi, AGroupThatIsRefusedSendsNothing) {
+    auto comm = place::connect(MPI_COMM_WORLD);
+    ASSERT_TRUE(comm) << redop_last_error();
+    redop_exact_t sum = {};
+    double x = world_rank() ? 0 : 5, result = -1;
+    ASSERT_OK(redop_group_start());
+    if (world_rank() == 1)
+        EXPECT_EQ(redop_exact_allreduce(nullptr, 1, comm.get(), nullptr), REDOP_INVALID);
+    else
+        EXPECT_OK(redop_exact_allreduce(&sum, 1, comm.get(), nullptr));
+    EXPECT_NE(redop_sum_all(&x, 1, REDOP_F64, &result, comm.get(), nullptr), REDOP_OK);
+    EXPECT_NE(redop_group_end(), REDOP_OK);
+    EXPECT_OK(redop_sum_all(&x, 1, REDOP_F64, &result, comm.get(), nullptr));
+    EXPECT_EQ(result, 5);
+}
+
 TEST(TwoRanks, ATotalThatARankNeverJoinsIsNan) {
     // Set-up on a GPU takes longer than the timeout, so there it is set afterwards.
     place::on_gpu ? unsetenv("REDOP_TIMEOUT") : setenv("REDOP_TIMEOUT", "1", 1);
