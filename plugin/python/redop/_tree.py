@@ -24,7 +24,9 @@ class GradientTree:
     """
 
     def __init__(self, parameters: Tensor | Iterable[Tensor]) -> None:
-        self._parameters = [each for each in as_list(parameters) if each.requires_grad]
+        # A weight that two modules share may be listed twice, and has one gradient.
+        distinct = dict.fromkeys(as_list(parameters))
+        self._parameters = [each for each in distinct if each.requires_grad]
         if not self._parameters:
             raise ValueError("no parameter requires a gradient; give at least one that does")
         for parameter in self._parameters:
@@ -35,10 +37,13 @@ class GradientTree:
         self._subtrees: list[Tensor] = []  # One for each set bit of the count, the largest first.
         self._count = 0
 
+    def _filled(self, value: float) -> Tensor:
+        return self._parameters[0].new_full((sum(self._sizes),), value, dtype=torch.float32)
+
     @torch.no_grad()
     def add(self) -> None:
         """Takes each parameter's `grad` as the next microbatch's, and sets it to None."""
-        flat = self._parameters[0].new_zeros(sum(self._sizes), dtype=torch.float32)
+        flat = self._filled(0.0)
         for parameter, part in zip(self._parameters, flat.split(self._sizes), strict=True):
             if parameter.grad is not None:
                 part.view(parameter.shape).copy_(parameter.grad.to_dense())
@@ -64,7 +69,14 @@ class GradientTree:
         if not divisor:
             raise ValueError("the divisor is 0; pass the number of microbatches, or 1 for a sum")
         op, members = Op("sumpostdiv", divisor), resolve(group) if has_ranks(group) else None
-        flat = self.take()
+        if any(each.grad is not None and each.grad.to_dense().any() for each in self._parameters):
+            raise ValueError(
+                "a parameter has a gradient that the tree has not taken; call add() after each "
+                "backward pass, and zero_grad() before each step"
+            )
+        # A rank may have no microbatch, and adding -0 changes no bit of the others' sum.
+        is_idle = self._count == 0 and members is not None and members.size() > 1
+        flat = self._filled(-0.0) if is_idle else self.take()
         if members is None:
             fold([flat], op, out=flat)
         else:

@@ -8,9 +8,9 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch import nn
-from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.fsdp import fully_shard
-from torch.distributed.tensor import DTensor, Partial, Replicate, Shard
+from torch.distributed.tensor import DTensor, Partial, Replicate, Shard, distribute_tensor
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import redop
@@ -129,6 +129,17 @@ def test_clipping_takes_odd_gradients():
     with pytest.raises(RuntimeError, match="non-finite"):
         redop.clip_grad_norm_(broken, 1, error_if_nonfinite=True)
     assert broken.grad[0] == 1
+    with pytest.warns(UserWarning, match="empty generator"):
+        redop.clip_grad_norm_(nn.Tanh().parameters(), 1)
+
+
+@pytest.mark.parametrize("foreach", [None, False])
+def test_clipping_f16_takes_a_norm_and_a_scale_beyond_its_range(foreach):
+    large = torch.full((4,), 2.0**15, dtype=torch.float16, device=DEVICE)
+    parameters = with_gradients([large[:2], large[2], large[3:]])
+    parameters[2].grad = parameters[2].grad.to_sparse()
+    assert redop.clip_grad_norm_(parameters, 2**-10, foreach=foreach).item() == 2**16
+    assert fractions(p.grad.to_dense() for p in parameters) == [2**-11] * 4
 
 
 @pytest.mark.parametrize("dtype", [BF16, F64])
@@ -151,11 +162,31 @@ def test_clipping_has_the_same_bits_however_the_gradients_are_sharded(mesh, dtyp
 
         stage = with_gradients(gradients[RANK : RANK + 1])
         norm = redop.clip_grad_norm_(stage, 0.3, norm_type, group=dist.group.WORLD)
-        expect_equal([p.grad for p in stage], expected[RANK + 1 : RANK + 2])
-        expect_equal(norm.float().to(BF16), expected[0].float().to(BF16))
+        expect_equal([norm, *(p.grad for p in stage)], [expected[0], *expected[RANK + 1 :][:1]])
 
 
-@pytest.mark.parametrize("count", [8, 7])
+def test_a_shard_without_a_gradient_counts_as_zeros(mesh):
+    shards = [
+        DTensor.from_local(torch.full((2,), value, device=DEVICE), mesh[name], [Shard(0)])
+        for name, value in [("shard", 3.0), ("replicate", 2.0)]
+    ]
+    parameters = with_gradients(shards)
+    if mesh.get_local_rank("shard") == 0:
+        parameters[0].grad = None
+    expect(redop.clip_grad_norm_(parameters, 1, 1).item() == 2 * 3 + 4 * 2)
+
+
+def test_clipping_refuses_a_gradient_of_other_ranks():
+    pair = DeviceMesh(DEVICE, [0, 1])
+    (parameter,) = with_gradients([distribute_tensor(torch.ones(4, device=DEVICE), pair)])
+    if RANK >= 2:
+        with pytest.raises(ValueError, match="not in its mesh"):
+            redop.clip_grad_norm_(parameter, 1)
+        parameter.grad = None
+    expect(redop.clip_grad_norm_(parameter, 1).item() == (2 if RANK < 2 else 0))
+
+
+@pytest.mark.parametrize("count", [8, 7, 5])
 def test_a_gradient_tree_gives_the_fold_of_all_microbatches(mesh, count):
     microbatches = [[wide(5, 7, seed=i), wide(9, dtype=BF16, seed=i)] for i in range(count)]
     microbatches[3][1].zero_()
@@ -165,9 +196,23 @@ def test_a_gradient_tree_gives_the_fold_of_all_microbatches(mesh, count):
     tree = redop.GradientTree(parameters)
     for group in (mesh.get_group("shard"), dist.group.WORLD):
         share = 8 // group.size()
+        for parameter in parameters:
+            parameter.grad = None
         for gradients in microbatches[group.rank() * share :][:share]:
             for parameter, gradient in zip(parameters, gradients, strict=True):
                 parameter.grad = gradient.clone() if gradient.any() else None
             tree.add()
         tree.all_reduce(count, group)
         expect_equal([parameter.grad for parameter in parameters], expected)
+
+
+def test_a_gradient_tree_loses_no_gradient():
+    (tied,) = with_gradients([wide(3)])
+    tree = redop.GradientTree([tied, tied])
+    tree.add()
+    tied.grad = wide(3)
+    with pytest.raises(ValueError, match="has not taken"):
+        tree.all_reduce()
+    tree.add()
+    tree.all_reduce(2 * SIZE)
+    expect_equal(tied.grad, wide(3))
