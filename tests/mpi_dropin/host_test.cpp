@@ -312,7 +312,7 @@ TEST(Dropin, AnOpThatDoesNotCompileOnOneRankFailsTheCallOnAll) {
         float value = 1;
         EXPECT_TRUE(raised(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_FLOAT, fragile, comm),
                            rank() ? MPI_ERR_OP : MPI_ERR_OTHER,
-                           rank() ? "not here" : "rank 1 could not"));
+                           rank() ? "not here" : "rank 1 refused"));
         EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_FLOAT, MPI_SUM, comm), MPI_SUCCESS);
         EXPECT_EQ(value, 2);
     }

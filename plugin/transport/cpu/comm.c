@@ -61,8 +61,7 @@ void handshake_compare(uint32_t *objection, const handshake_t *handshake, int ra
 redop_status_t handshake_explain(uint32_t objection) {
     if (failure_kind(objection) == FAILED_LOCALLY)
         return FAIL(REDOP_TRANSPORT,
-                    "rank %u could not compile the op, or bring its buffers to the host; its own "
-                    "error says why",
+                    "rank %u refused the call or could not prepare it, and its own error says why",
                     failure_reporter(objection));
     return objection ? comm_explain(objection) : REDOP_OK;
 }
