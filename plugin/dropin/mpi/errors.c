@@ -1,17 +1,32 @@
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/hash.h"
 #include "base/log.h"
 #include "dropin/mpi/state.h"
+
+/* MPICH's launcher drops what it has yet to read of a job that aborts, as an error may make it. */
+static void await_launcher(void) {
+    const double deadline = seconds_now() + 0.5;
+    struct stat file;
+    int unread;
+    while (fstat(STDERR_FILENO, &file) == 0 && S_ISFIFO(file.st_mode) &&
+           ioctl(STDERR_FILENO, FIONREAD, &unread) == 0 && unread > 0 && seconds_now() < deadline)
+        sleep_microseconds(100);
+}
 
 /* An error class cannot carry the cause. A program that retries need not hear it again. */
 void report(const char *function) {
     static atomic_uint_fast64_t last_said;
     set_error("%s: %s", function, redop_last_error());
     uint64_t message = hash_to_64(hash_text(HASH_START, redop_last_error()));
-    if (atomic_exchange(&last_said, message) != message)
-        say("%s", redop_last_error());
+    if (atomic_exchange(&last_said, message) == message)
+        return;
+    say("%s", redop_last_error());
+    await_launcher();
 }
 
 int raise_error(const reduction_t *call, int error_class) {

@@ -130,9 +130,9 @@ redop_status_t reducer_bind(const bound_t **bound, reducer_t *reducer, const cha
 /* A callback cannot return an error, and to return at all would be a wrong value. */
 static void reached_mpi(void *in, void *inout, int *count, MPI_Datatype *type) {
     (void)in, (void)inout, (void)count, (void)type;
-    say("a redop MPI_Op reached MPI itself, through a tool or a call that bypasses "
-        "libredop-mpi.so; "
-        "MPI cannot run it");
+    set_error("it reached MPI itself, through a tool or a call that bypasses libredop-mpi.so; "
+              "MPI cannot run it");
+    report("a redop MPI_Op");
     PMPI_Abort(MPI_COMM_WORLD, MPI_ERR_OP);
 }
 
