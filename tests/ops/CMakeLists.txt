@@ -5,7 +5,7 @@ add_executable(use_op use_op.cpp)
 target_link_libraries(use_op PRIVATE redop_support redop)
 
 redop_test_program(ops_test SOURCES source_test.cpp cache_test.cpp plugin_test.cpp math_test.cpp
-                   library_test.cpp LIBRARIES redop_support redop)
+                   library_test.cpp mean_test.cpp LIBRARIES redop_support redop)
 add_dependencies(ops_test use_op redop-compile)
 redop_test(ops COMMAND ops_test --gtest_filter=-Gpu*)
 redop_test(gpu_ops GPU COST 30 COMMAND ops_test --gtest_filter=Gpu*)

@@ -28,4 +28,11 @@ REDOP_FN double redop_mul_f64(double a, double b) {
 #endif
 }
 
+#if defined(__cplusplus) && (REDOP_SM || defined(FP_FAST_FMAF))
+#define REDOP_DIVIDES_BY_FMA 1
+#include <redop/detail/mean.cuh>
+#else
+#define REDOP_DIVIDES_BY_FMA 0
+#endif
+
 #endif

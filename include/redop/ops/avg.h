@@ -43,10 +43,17 @@ REDOP_FN T combine(T a, T b) { return redop_add(a, b); }
 #if REDOP_IS(BF16)
 /* bf16 has f32's range, so its sum could overflow. This scaling is exact, subnormals included. */
 REDOP_FN T prepare(T x) { return redop_mul(x, 0x1p-16F); }
-REDOP_FN T finish(T sum, int n) { return sum / ((T)n * 0x1p-16F); }
-#else
-REDOP_FN T finish(T sum, int n) { return sum / (T)n; }
 #endif
+
+REDOP_FN T finish(T sum, int n) {
+#if REDOP_DIVIDES_BY_FMA && REDOP_IS(BF16)
+    return ::redop::detail::divide_scaled_by_count(sum, n);
+#elif REDOP_DIVIDES_BY_FMA
+    return ::redop::detail::divide_by_count<true, false>(sum, n);
+#else
+    return sum / ((T)n * (REDOP_IS(BF16) ? 0x1p-16F : 1));
+#endif
+}
 
 #else
 
@@ -82,21 +89,10 @@ REDOP_FN T finish(T sum, int n, const state_t *dropped) {
 /* A plain sum that ends finite never overflowed. plugin/cpu/mean.c is the CPU's shortcut. */
 #ifndef __cplusplus
 #define REDOP_HAS_HOST_SHORTCUT
-#elif REDOP_SM
+#elif REDOP_DIVIDES_BY_FMA
 struct redop_shortcut {
-    /* The IEEE quotient of a finite sum, with no subroutine. The remainder of an estimate is exact,
-     * and corrects it far more finely than a quotient by so small an integer comes to a tie. Only
-     * an even n can give a tie itself, and only in a subnormal. The signs are placed so as to keep
-     * a -0. */
     REDOP_FN redop_wide_t divide(redop_wide_t sum, int n) {
-        const redop_wide_t divisor = (redop_wide_t)n, reciprocal = 1 / divisor;
-        const redop_wide_t estimate = sum * reciprocal;
-        const redop_wide_t small = sizeof sum == 4 ? 0x1p-125 : 0x1p-1021;
-        if ((n & (n - 1)) == 0)
-            return estimate;
-        if (n % 2 == 0 && redop_abs(estimate) < small && sum != 0)
-            return sum / divisor;
-        return ::fma(-::fma(estimate, divisor, -sum), reciprocal, estimate);
+        return ::redop::detail::divide_by_count<false, true>(sum, n);
     }
 
     REDOP_FN T combine(T a, T b) { return redop_add(a, b); }
