@@ -9,13 +9,23 @@
 
 #include "kernels/collective/pipeline.cuh"
 
+namespace redop {
+
+// The record at list_head_t::window_at.
+struct switch_window {
+    char *multicast;
+    char *copies[RANKS];
+};
+
+} // namespace redop
+
 #if REDOP_SWITCH_STAND_IN
 #include "kernels/collective/multimem_stand_in.cuh"
 #else
 namespace redop {
 
 template <multimem::op Op>
-__device__ __forceinline__ in_pack switch_load(const switch_params_t &via, size_t offset) {
+__device__ __forceinline__ in_pack switch_load(const switch_window &via, size_t offset) {
     constexpr int lanes = multimem::is_legal<Op, in_element, LANES> ? LANES : 1;
     pack<pack<in_element, lanes>, LANES / lanes> parts;
     for (int i = 0; i < LANES / lanes; i++)
@@ -24,7 +34,7 @@ __device__ __forceinline__ in_pack switch_load(const switch_params_t &via, size_
     return detail::bit_cast<in_pack>(parts);
 }
 
-__device__ __forceinline__ void switch_store(const switch_params_t &via, size_t offset,
+__device__ __forceinline__ void switch_store(const switch_window &via, size_t offset,
                                              const in_pack &x) {
     multimem::st(reinterpret_cast<in_element *>(via.multicast + offset), x);
 }
@@ -36,8 +46,8 @@ namespace redop {
 
 class switch_warp_group : public warp_group {
 public:
-    __device__ __forceinline__ switch_warp_group(peer_call &call, const switch_params_t &via)
-        : warp_group(call), via_(via) {}
+    __device__ __forceinline__ explicit switch_warp_group(peer_call &call)
+        : warp_group(call), via_(*call.record<switch_window>(call.head().window_at)) {}
 
     __device__ __forceinline__ void barrier() {
         multimem::fence_aliases();
@@ -45,42 +55,39 @@ public:
         multimem::fence_aliases();
     }
 
-    __device__ __forceinline__ void scatter(uint32_t step, const handshake_t *handshakes) const {
+    __device__ __forceinline__ void scatter(uint32_t step) const {
 #pragma unroll 1
         for (int owner = 0; owner < RANKS; owner++) {
-            const peer_entry_t &shard = call_.peers.of[owner];
-            const uint32_t bytes = tile_count(shard, step) * IN_SIZE;
+            const shard part = call_.shard_of(owner);
+            const uint32_t bytes = tile_count(part, step) * IN_SIZE;
 #pragma unroll 4
             for (uint32_t at = 16 * thread(); at < bytes; at += 16 * WARP_GROUP_THREADS)
                 store_aligned<reuse::normal>(
-                    via_.copies[p_.rank] + input_at(filling(), owner) + at,
-                    staged(load_any<in_pack>(shard.in + first(step) * IN_SIZE + at, bytes - at),
-                           handshakes));
+                    via_.copies[call_.rank()] + input_at(filling(), owner) + at,
+                    staged(load_any<in_pack>(part.in + first(step) * IN_SIZE + at, bytes - at)));
         }
     }
 
-    __device__ __forceinline__ void fold_staged(uint32_t step,
-                                                const handshake_t *handshakes) const {
-        const peer_entry_t &own = call_.peers.of[p_.rank];
+    __device__ __forceinline__ void fold_staged(uint32_t step) const {
+        const shard own = call_.shard_of(call_.rank());
         const uint32_t bytes = tile_count(own, step) * IN_SIZE;
 #pragma unroll 2
         for (uint32_t at = 16 * thread(); at < bytes; at += 16 * WARP_GROUP_THREADS) {
-            in_pack y = finished(
-                switch_load<multimem::REDOP_SWITCH_OP>(via_, input_at(filled(), p_.rank) + at),
-                handshakes);
+            in_pack y = finished(switch_load<multimem::REDOP_SWITCH_OP>(
+                via_, input_at(filled(), call_.rank()) + at));
             if (own.out)
                 store_any(own.out + first(step) * IN_SIZE + at, y, bytes - at);
-            if (p_.receivers)
-                switch_store(via_, result_at(filling(), p_.rank) + at, y);
+            if (call_.shares_results())
+                switch_store(via_, result_at(filling(), call_.rank()) + at, y);
         }
     }
 
     __device__ __forceinline__ void gather(uint32_t step) const {
         copy<reuse::normal, reuse::streaming>([&](int owner) {
-            const peer_entry_t &shard = call_.peers.of[owner];
-            return transfer{shard.out + first(step) * IN_SIZE,
-                            via_.copies[p_.rank] + result_at(filled(), owner),
-                            shard.out ? tile_count(shard, step) * IN_SIZE : 0};
+            const shard part = call_.shard_of(owner);
+            return transfer{part.out + first(step) * IN_SIZE,
+                            via_.copies[call_.rank()] + result_at(filled(), owner),
+                            part.out ? tile_count(part, step) * IN_SIZE : 0};
         });
     }
 
@@ -90,33 +97,30 @@ private:
 
     // The switch gives back the element's own type, so a mean's terms are first shrunk, by a power
     // of two, until their sum must fit.
-    static constexpr int SHRINK = RANKS > 8 ? 16 : RANKS > 4 ? 8 : RANKS > 2 ? 4 : 2;
+    static constexpr int SHRINK = 2 * left_leaves(RANKS);
 
     static constexpr value MEAN_DIVISOR = REDOP_SWITCH_MEAN ? value(RANKS) / SHRINK : 1;
 
-    const switch_params_t &via_;
+    const switch_window &via_;
 
     __device__ __forceinline__ size_t input_at(uint32_t half, int owner) const {
-        return slot(p_.rank, half, owner) - call_.peers.of[p_.rank].scratch;
+        return slot(call_.rank(), half, owner) - call_.scratch(call_.rank());
     }
     __device__ __forceinline__ size_t result_at(uint32_t half, int owner) const {
-        return input_at(half, owner) + p_.slot_bytes / 2;
+        return input_at(half, owner) + call_.head().slot_bytes / 2;
     }
 
-    __device__ __forceinline__ in_pack staged(const in_pack &x,
-                                              const handshake_t *handshakes) const {
+    __device__ __forceinline__ in_pack staged(const in_pack &x) const {
         auto values = cast<value>(x);
         for (value &v : values.lane)
             v = REDOP_SWITCH_MEAN
                     ? v / SHRINK
-                    : value(op_parts::prepare(v, p_.rank, handshakes[p_.rank].args()));
+                    : value(op_parts::prepare(v, call_.rank(), handshakes[call_.rank()].args()));
         return cast<in_element>(values);
     }
 
-    __device__ __forceinline__ in_pack finished(const in_pack &x,
-                                                const handshake_t *handshakes) const {
-        const auto state = op_parts::setup(
-            RANKS, op_parts::has_args && p_.args.given ? handshakes[p_.rank].args() : nullptr);
+    __device__ __forceinline__ in_pack finished(const in_pack &x) const {
+        const auto state = op_parts::setup(RANKS, call_.given_args());
         auto values = cast<value>(x);
         for (value &v : values.lane)
             v = detail::one_nan<value>(REDOP_SWITCH_MEAN ? v / MEAN_DIVISOR
@@ -125,19 +129,16 @@ private:
     }
 };
 
+__device__ __forceinline__ void run_multimem(peer_call &call) {
+    switch_warp_group group(call);
+    call.send_handshake();
+    __syncthreads(); // Staging reads our own arguments, which send_handshake has stored.
+    run_pipeline(group, call);
+}
+
 } // namespace redop
 
 extern "C" __global__ void __launch_bounds__(PEER_THREADS, 1)
-    redop_multimem(const __grid_constant__ peer_params_t p,
-                   const __grid_constant__ redop::peer_table peers,
-                   const __grid_constant__ redop::op_args by_value,
-                   const __grid_constant__ switch_params_t via) {
-    using namespace redop;
-    __shared__ handshake_t handshakes[RANKS];
-    peer_call call = begin_call(p, peers);
-    switch_warp_group group(call, via);
-    call.send_handshake(handshakes, by_value);
-    __syncthreads(); // staging reads our own arguments, which send_handshake has stored
-    run_pipeline(group, call, handshakes);
-    call.end();
+    redop_multimem(const __grid_constant__ work_list_t list) {
+    redop::run_list<redop::run_multimem>(list);
 }

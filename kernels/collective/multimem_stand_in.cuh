@@ -23,7 +23,7 @@ __device__ __forceinline__ T switch_combine(T a, T b) {
 }
 
 template <multimem::op Op>
-__device__ __forceinline__ in_pack switch_load(const switch_params_t &via, size_t offset) {
+__device__ __forceinline__ in_pack switch_load(const switch_window &via, size_t offset) {
     auto read = [&](int r) {
         return cast<op_parts::in>(load_aligned<in_pack, reuse::normal>(via.copies[r] + offset));
     };
@@ -37,7 +37,7 @@ __device__ __forceinline__ in_pack switch_load(const switch_params_t &via, size_
     return cast<in_element>(values);
 }
 
-__device__ __forceinline__ void switch_store(const switch_params_t &via, size_t offset,
+__device__ __forceinline__ void switch_store(const switch_window &via, size_t offset,
                                              const in_pack &x) {
     for (int r = 0; r < RANKS; r++)
         store_aligned<reuse::normal>(via.copies[r] + offset, x);

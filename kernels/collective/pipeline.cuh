@@ -9,7 +9,7 @@ namespace redop {
 class warp_group {
 public:
     __device__ __forceinline__ explicit warp_group(peer_call &call)
-        : call_(call), p_(call.p), barriers_(call.control(p_.rank).barriers[index()]) {}
+        : call_(call), barriers_(call.control(call.rank()).barriers[index()]) {}
 
     static __device__ __forceinline__ uint32_t index() { return threadIdx.x / WARP_GROUP_THREADS; }
     static __device__ __forceinline__ uint32_t thread() { return threadIdx.x % WARP_GROUP_THREADS; }
@@ -20,12 +20,12 @@ public:
         barriers_++;
         ptx::sync(1 + index(), WARP_GROUP_THREADS);
         if (int other = thread(); other < call_.ranks() && !call_.failed) {
-            if (other == p_.rank) {
+            if (other == call_.rank()) {
                 call_.failed = call_.has_failed();
                 call_.control(other).barriers[index()] = barriers_;
             } else {
-                ptx::store_release(&call_.control(other).arrived[index()][p_.rank], barriers_);
-                const uint32_t *flag = &call_.control(p_.rank).arrived[index()][other];
+                ptx::store_release(&call_.control(other).arrived[index()][call_.rank()], barriers_);
+                const uint32_t *flag = &call_.control(call_.rank()).arrived[index()][other];
                 call_.await([&] {
                     return static_cast<int32_t>(ptx::load_acquire(flag) - barriers_) < 0 ? other
                                                                                          : -1;
@@ -39,10 +39,10 @@ public:
     // loads in flight without, and need the room in L2.
     __device__ __forceinline__ void prefetch(uint32_t step) const {
         if (int owner = WARP_GROUP_THREADS - 1 - thread(); RANKS == 2 && owner < RANKS) {
-            const peer_entry_t &shard = call_.peers.of[owner];
-            step -= owner == p_.rank; // our own tile is read a step later, when it is folded
-            const char *from = shard.in + first(step) * IN_SIZE;
-            if (uint32_t bytes = vector_bytes({nullptr, from, tile_count(shard, step) * IN_SIZE}))
+            const shard part = call_.shard_of(owner);
+            step -= owner == call_.rank(); // our own tile is read a step later, when it is folded
+            const char *from = part.in + first(step) * IN_SIZE;
+            if (uint32_t bytes = vector_bytes({nullptr, from, tile_count(part, step) * IN_SIZE}))
                 ptx::prefetch(from, bytes);
         }
     }
@@ -55,7 +55,6 @@ protected:
     };
 
     peer_call &call_;
-    const peer_params_t &p_;
     uint32_t barriers_;
 
     // Between two barriers all ranks write one half of the slots and read the other. That holds
@@ -65,31 +64,35 @@ protected:
 
     __device__ __forceinline__ char *slot(int rank, uint32_t half, int writer) const {
         return call_.staging(rank) +
-               ((index() * 2 + half) * call_.ranks() + writer) * p_.slot_bytes;
+               ((index() * 2 + half) * call_.ranks() + writer) * call_.head().slot_bytes;
     }
 
     // Which tile of a shard this warp group takes at a step, and that tile's first element.
-    static __device__ __forceinline__ uint64_t place(uint32_t step) {
-        return (uint64_t{step} * WARP_GROUPS + index()) * gridDim.x + blockIdx.x;
+    __device__ __forceinline__ uint64_t place(uint32_t step) const {
+        return (uint64_t{step} * WARP_GROUPS + index()) * call_.shape().blocks + call_.block();
     }
-    __device__ __forceinline__ uint64_t first(uint32_t step) const { return place(step) * p_.tile; }
+    __device__ __forceinline__ uint64_t first(uint32_t step) const {
+        return place(step) * call_.shape().tile;
+    }
 
-    __device__ __forceinline__ uint32_t tile_count(const peer_entry_t &shard, uint32_t step) const {
+    __device__ __forceinline__ uint32_t tile_count(const shard &part, uint32_t step) const {
         uint64_t at = first(step);
-        return at < shard.count ? static_cast<uint32_t>(min(shard.count - at, uint64_t{p_.tile}))
-                                : 0;
+        return at < part.count
+                   ? static_cast<uint32_t>(min(part.count - at, uint64_t{call_.shape().tile}))
+                   : 0;
     }
 
-    // One transfer with each other rank, all their loads in flight together.
+    // One transfer with each other rank. The loads of a batch of them are in flight together.
     template <reuse Reads, reuse Writes, class Describe>
     __device__ __forceinline__ void copy(const Describe &describe) const {
-        if constexpr (RANKS) {
+        if constexpr (RANKS && RANKS <= REDOP_MOST_UNROLLED) {
             copy_with<Reads, Writes, RANKS - 1>(
                 [&](int k) { return describe(call_.neighbour(k + 1)); });
         } else {
+            constexpr int batch = RANKS ? 4 : 2;
 #pragma unroll 1
-            for (int first = 1; first < call_.ranks(); first += 2)
-                copy_with<Reads, Writes, 2>([&](int k) {
+            for (int first = 1; first < call_.ranks(); first += batch)
+                copy_with<Reads, Writes, batch>([&](int k) {
                     return first + k < call_.ranks() ? describe(call_.neighbour(first + k))
                                                      : transfer{};
                 });
@@ -112,7 +115,7 @@ protected:
 #pragma unroll 1
         for (uint32_t start = 16 * thread(); start < longest;
              start += 16 * unroll * WARP_GROUP_THREADS) {
-            ptx::vector v[others * unroll];
+            ptx::vector v[others * unroll] = {}; // fold_whole_packs says why.
 #pragma unroll
             for (int i = 0; i < others * unroll; i++)
                 if (uint32_t at = start + i / others * 16 * WARP_GROUP_THREADS;
@@ -127,9 +130,9 @@ protected:
 #pragma unroll 1
         for (int k = 0; ragged && k < others; k++) {
             transfer rest = describe(k);
-            uint32_t done = vector_bytes(rest);
-            copy_loose(rest.to + done, rest.from + done, rest.bytes - done, thread(),
-                       WARP_GROUP_THREADS);
+            if (uint32_t done = vector_bytes(rest); done < rest.bytes)
+                copy_loose(rest.to + done, rest.from + done, rest.bytes - done, thread(),
+                           WARP_GROUP_THREADS);
         }
     }
 
@@ -141,19 +144,17 @@ protected:
 
 // A three-stage pipeline with one barrier a step. The handshakes travel during the first stage.
 template <class WarpGroup>
-__device__ __forceinline__ void run_pipeline(WarpGroup &group, peer_call &call,
-                                             handshake_t *handshakes) {
-    const peer_params_t &p = call.p;
-    const uint32_t last = p.steps + (p.receivers != 0);
+__device__ __forceinline__ void run_pipeline(WarpGroup &group, peer_call &call) {
+    const uint32_t steps = call.shape().steps, last = steps + call.shares_results();
 #pragma unroll 1
     for (uint32_t s = 0;; s++) {
-        if (s < p.steps && !call.failed)
-            group.scatter(s, handshakes);
-        if (s == 0 && !p.registered)
-            call.await_handshakes(handshakes);
-        if (s >= 1 && s <= p.steps)
-            group.fold_staged(s - 1, handshakes);
-        if (s >= 2 && p.receivers)
+        if (s < steps && !call.failed)
+            group.scatter(s);
+        if (s == 0 && !call.is_registered())
+            call.await_handshakes();
+        if (s >= 1 && s <= steps)
+            group.fold_staged(s - 1);
+        if (s >= 2 && call.shares_results())
             group.gather(s - 2);
         if (s == last)
             break;

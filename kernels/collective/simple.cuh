@@ -12,46 +12,50 @@ public:
     using warp_group::warp_group;
 
     // First shot: a tile of every other rank's shard goes to that rank's scratch.
-    __device__ __forceinline__ void scatter(uint32_t step, const handshake_t *) const {
+    __device__ __forceinline__ void scatter(uint32_t step) const {
         copy<reuse::streaming, reuse::normal>([&](int owner) {
-            const peer_entry_t &shard = call_.peers.of[owner];
-            return transfer{slot(owner, filling(), p_.rank), shard.in + first(step) * IN_SIZE,
-                            tile_count(shard, step) * IN_SIZE};
+            const shard part = call_.shard_of(owner);
+            return transfer{slot(owner, filling(), call_.rank()), part.in + first(step) * IN_SIZE,
+                            tile_count(part, step) * IN_SIZE};
         });
     }
 
-    __device__ __forceinline__ void fold_staged(uint32_t step,
-                                                const handshake_t *handshakes) const {
-        const peer_entry_t &own = call_.peers.of[p_.rank];
-        const char *in = own.in + first(step) * IN_SIZE, *received = slot(p_.rank, filled(), 0);
+    __device__ __forceinline__ void fold_staged(uint32_t step) const {
+        const shard own = call_.shard_of(call_.rank());
+        const char *in = own.in + first(step) * IN_SIZE,
+                   *received = slot(call_.rank(), filled(), 0);
         char *out = own.out ? own.out + first(step) * OUT_SIZE : nullptr;
-        char *shared = p_.receivers ? slot(p_.rank, filling(), p_.rank) : nullptr;
-        fold_range<WARP_GROUP_THREADS, 2, reuse::normal>(
-            call_.functor(handshakes), call_.ranks(), tile_count(own, step), thread(),
-            [&](int r) { return r == p_.rank ? in : received + r * p_.slot_bytes; },
+        char *shared =
+            call_.shares_results() ? slot(call_.rank(), filling(), call_.rank()) : nullptr;
+        const bool goes_on = first(step) + call_.shape().tile + MAX_LANES <= own.count;
+        fold_range<WARP_GROUP_THREADS, 2, reuse::normal, true>(
+            call_.functor(), call_.ranks(), tile_count(own, step), thread(),
+            [&](int r) { return r == call_.rank() ? in : received + r * call_.head().slot_bytes; },
             [&](int k) { return k == 0 ? out : shared; },
-            [&](int r) { return handshakes[r].args(); });
+            [&](int r) { return handshakes[r].args(); }, {call_.rank(), goes_on});
     }
 
     // Second shot. Results are pulled, so each is stored once and the scratch stays small.
     __device__ __forceinline__ void gather(uint32_t step) const {
         copy<reuse::normal, reuse::streaming>([&](int owner) {
-            const peer_entry_t &shard = call_.peers.of[owner];
-            return transfer{shard.out + first(step) * OUT_SIZE, slot(owner, filled(), owner),
-                            shard.out ? tile_count(shard, step) * OUT_SIZE : 0};
+            const shard part = call_.shard_of(owner);
+            return transfer{part.out + first(step) * OUT_SIZE, slot(owner, filled(), owner),
+                            part.out ? tile_count(part, step) * OUT_SIZE : 0};
         });
     }
 
     // In place is safe, because only a shard's owner touches that shard, in any rank's buffers.
     // Tiles may differ from the plan's, because no rank waits for another until the final barrier.
-    __device__ __forceinline__ void fold_direct(const handshake_t *handshakes) const {
-        const op_functor op = call_.functor(handshakes);
-        const uint64_t count = call_.peers.of[p_.rank].count;
-        const uint64_t tile =
-            p_.steps < DIRECT_LONG_STEPS ? p_.tile : min(p_.tile, DIRECT_TILE_PACKS * LANES);
+    __device__ __forceinline__ void fold_direct() const {
+        const op_functor op = call_.functor();
+        const uint64_t count = call_.shard_of(call_.rank()).count;
+        const work_shape_t &shape = call_.shape();
+        const uint64_t tile = shape.steps < DIRECT_LONG_STEPS
+                                  ? shape.tile
+                                  : min(shape.tile, DIRECT_TILE_PACKS * LANES);
 #pragma unroll 1
         for (uint64_t at = place(0) * tile; at < count && !call_.failed;
-             at += tile * WARP_GROUPS * gridDim.x) {
+             at += tile * WARP_GROUPS * shape.blocks) {
             const bool failed = call_.has_failed(); // asked early, so that the tile hides the load
             fold_range<WARP_GROUP_THREADS, RANKS, reuse::streaming>(
                 op, call_.ranks(), static_cast<uint32_t>(min(count - at, tile)), thread(),
@@ -68,42 +72,43 @@ public:
     }
 };
 
-__device__ __forceinline__ bool all_registered(const peer_call &call,
-                                               const handshake_t *handshakes) {
+__device__ __forceinline__ bool all_registered(const peer_call &call) {
     bool all = true;
     for (int r = 0; r < call.ranks(); r++)
         all &= handshakes[r].word[HANDSHAKE_REGISTERED] != 0;
     return all;
 }
 
+// The host took this call for a direct one. It asks only about a launch's last call.
+__device__ __forceinline__ void tell_host_of_staging(const peer_call &call) {
+    const list_head_t &head = call.head();
+    if (current_turn.is_last_call)
+        head.status->last_was_staged = head.number;
+    if (head.counts_staging)
+        atomicAdd(&head.status->times_staged, 1);
+}
+
+__device__ __forceinline__ void run_simple(peer_call &call) {
+    simple_warp_group group(call);
+    call.send_handshake();
+    if (call.is_registered()) {
+        call.await_handshakes();
+        if (call.failed)
+            return;
+        if (all_registered(call)) {
+            group.fold_direct();
+            call.let_next_start();
+            return group.barrier(); // Peers are done with our buffers, and our output is whole.
+        }
+        if (call.block() == 0 && threadIdx.x == 0)
+            tell_host_of_staging(call);
+    }
+    run_pipeline(group, call);
+}
+
 } // namespace redop
 
 extern "C" __global__ void __launch_bounds__(PEER_THREADS, 1)
-    redop_simple(const __grid_constant__ peer_params_t p,
-                 const __grid_constant__ redop::peer_table peers,
-                 const __grid_constant__ redop::op_args by_value) {
-    using namespace redop;
-    __shared__ handshake_t handshakes[MOST_RANKS];
-    peer_call call = begin_call(p, peers);
-    simple_warp_group group(call);
-    call.send_handshake(handshakes, by_value);
-
-    if (p.registered) {
-        call.await_handshakes(handshakes);
-        if (call.failed)
-            return call.end();
-        if (all_registered(call, handshakes)) {
-            group.fold_direct(handshakes);
-            call.let_next_start();
-            group.barrier(); // peers are done with our buffers, and our output is whole
-            return call.end();
-        }
-        if (blockIdx.x == 0 && threadIdx.x == 0) {
-            p.status->last_was_staged = p.registered;
-            p.status->times_staged += p.counts_staging;
-        }
-    }
-
-    run_pipeline(group, call, handshakes);
-    call.end();
+    redop_simple(const __grid_constant__ work_list_t list) {
+    redop::run_list<redop::run_simple>(list);
 }

@@ -15,7 +15,7 @@ struct op_parts {
 using op_args = uint64_t; // the widest scalar
 
 constexpr bool IS_GENERAL = true;
-constexpr int RANKS = 0;
+constexpr int RANKS = 0, BATCH = 4;
 constexpr uint32_t IN_SIZE = 1, OUT_SIZE = 1, LANES = 16;
 
 using in_pack = ptx::vector;
@@ -106,8 +106,6 @@ class op_functor {
 public:
     __device__ __forceinline__ op_functor(uint32_t op, int n, const op_args *args)
         : op_(op), n_(n), args_(args ? *args : 0), given_(args != nullptr) {}
-    __device__ __forceinline__ op_functor(const peer_params_t &p, int n, const op_args *args)
-        : op_functor(p.general_op, n, args) {}
 
     __device__ __forceinline__ partial prepare(const in_pack &x, int rank,
                                                const op_args *args) const {

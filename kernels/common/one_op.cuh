@@ -29,8 +29,6 @@ struct op_functor : detail::pack_functor<op_parts, in_element, out_element> {
     __device__ __forceinline__ explicit op_functor(int n, const op_args *args = nullptr,
                                                    int first = 0)
         : pack_functor(n, args), first_rank(first) {}
-    __device__ __forceinline__ op_functor(const peer_params_t &, int n, const op_args *args)
-        : op_functor(n, args) {}
 };
 
 constexpr bool IS_GENERAL = false;
@@ -44,7 +42,16 @@ using in_pack = pack<in_element, LANES>;
 using out_pack = pack<out_element, LANES>;
 using partial = op_functor::partial<LANES>;
 
-// Unrolled, with the sources of large elements left to the loop below to save code and registers.
-constexpr bool UNROLLS = RANKS > 0 && RANKS * sizeof(in_pack) <= 384 && sizeof(partial) <= 256;
+#ifndef REDOP_MOST_UNROLLED
+#define REDOP_MOST_UNROLLED MAX_PEERS
+#endif
+
+// Whether a pack from every source is in registers at once. If not, a batch of them is.
+constexpr bool UNROLLS = RANKS > 0 &&
+                         RANKS <= REDOP_MOST_UNROLLED &&RANKS * sizeof(in_pack) <= 384 &&
+                         sizeof(partial) <= 256;
+constexpr int BATCH = RANKS > REDOP_MOST_UNROLLED && sizeof(in_pack) <= 16 && sizeof(partial) <= 64
+                          ? 8
+                          : 1;
 
 } // namespace redop

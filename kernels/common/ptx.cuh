@@ -7,14 +7,19 @@ namespace redop::ptx {
 
 using vector = pack<uint32_t, 4>;
 
-// `streaming` data is touched once, so it should leave L2 before the staging slots do.
-enum class reuse { normal, streaming };
+// `streaming` data is touched once, so it should leave L2 before the staging slots do. Only data
+// that is loaded `twice`, by neighbouring threads, takes room in L1.
+enum class reuse { normal, streaming, twice };
 
 template <reuse Reuse>
 __device__ __forceinline__ vector load(const void *from) {
     vector v;
     if constexpr (Reuse == reuse::streaming)
         asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(v.lane[0]), "=r"(v.lane[1]), "=r"(v.lane[2]), "=r"(v.lane[3])
+                     : "l"(from));
+    else if constexpr (Reuse == reuse::twice)
+        asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
                      : "=r"(v.lane[0]), "=r"(v.lane[1]), "=r"(v.lane[2]), "=r"(v.lane[3])
                      : "l"(from));
     else

@@ -1,4 +1,4 @@
-// The contract's tree, and the loop that applies it to a range: the core of every kernel.
+// Folding a pack from each source, and a range of packs: the core of every kernel.
 #pragma once
 
 #if REDOP_GENERAL
@@ -6,80 +6,30 @@
 #else
 #include "kernels/common/one_op.cuh"
 #endif
+#include "kernels/common/tree.cuh"
 
 namespace redop {
 
-template <int First, int Count, class Leaf>
-__device__ __forceinline__ partial unrolled_tree(const op_functor &op, const Leaf &leaf) {
-    if constexpr (Count == 1) {
-        return leaf(First);
-    } else {
-        constexpr int left = Count > 8 ? 8 : Count > 4 ? 4 : Count > 2 ? 2 : 1;
-        static_assert(Count <= 2 * left);
-        partial lower = unrolled_tree<First, left>(op, leaf);
-        return op.combine(lower, unrolled_tree<First + left, Count - left>(op, leaf));
-    }
-}
-
-// The same tree as a binary counter: source r closes one subtree for each trailing one in r, and
-// the last source closes them all.
-template <class Leaf>
-__device__ __forceinline__ partial looped_tree(const op_functor &op, int n, const Leaf &leaf) {
-    partial open[IS_GENERAL ? 2 : RANKS ? 4 : 31];
-    int depth = 0;
-#pragma unroll 1
-    for (int r = 0;; r++) {
-        partial a = leaf(r);
-#pragma unroll 1
-        for (int closes = r == n - 1 ? depth : __ffs(~r) - 1; closes > 0; closes--)
-            a = op.combine(open[--depth], a);
-        if (r == n - 1)
-            return a;
-        open[depth++] = a;
-    }
-}
-
 #if REDOP_GENERAL
-
-// The same tree again, for up to MAX_PEERS sources. Aligned groups of four keep their loads in
-// flight together. `leaf(x, r)` makes an accumulator of what `read(r)` gave.
-template <class Read, class Leaf>
-__device__ __forceinline__ partial tree_of_fours(const op_functor &op, int n, const Read &read,
-                                                 const Leaf &leaf) {
-    return looped_tree(op, (n + 3) / 4, [&](int group) {
-        const int first = 4 * group, count = n - first;
-        decltype(read(0)) x[4];
-#pragma unroll
-        for (int i = 0; i < 4; i++)
-            if (i < count)
-                x[i] = read(first + i);
-        auto pair = [&](int i) {
-            partial a = leaf(x[i], first + i);
-            return i + 1 < count ? op.combine(a, leaf(x[i + 1], first + i + 1)) : a;
-        };
-        partial a = pair(0);
-        return count > 2 ? op.combine(a, pair(2)) : a;
-    });
-}
 
 template <bool Unrolled, class Read, class Args>
 __device__ __forceinline__ out_pack fold_pack(const op_functor &op, int n, const Read &read,
                                               const Args &args) {
-    return op.finish(tree_of_fours(
+    return op.finish(batched_tree<MAX_PEERS, BATCH>(
         op, n, read, [&](const in_pack &x, int r) { return op.prepare(x, r, args(r)); }));
 }
 
 #else
 
 // The tree over the packs that `read(r)` gives; `args(r)` points at source r's arguments.
-template <bool Unrolled, class Read, class Args>
+template <bool Unrolled, int Batch = BATCH, class Read, class Args>
 __device__ __forceinline__ partial tree_of(const op_functor &op, int n, const Read &read,
                                            const Args &args) {
-    auto leaf = [&](int r) { return op.prepare(read(r), op.first_rank + r, args(r)); };
+    auto leaf = [&](const in_pack &x, int r) { return op.prepare(x, op.first_rank + r, args(r)); };
     if constexpr (Unrolled)
-        return unrolled_tree<0, RANKS>(op, leaf);
+        return unrolled_tree<0, RANKS>(op, RANKS, [&](int r) { return leaf(read(r), r); });
     else
-        return looped_tree(op, n, leaf);
+        return batched_tree<RANKS, Batch>(op, n, read, leaf);
 }
 
 // Folds those packs into `y`. Fails only if the op has a shortcut, and it does not hold for them.
@@ -105,25 +55,90 @@ __device__ __forceinline__ out_pack fold_pack(const op_functor &op, int n, const
 #pragma unroll
         for (int r = 0; Unrolled && r < RANKS; r++)
             x[r] = read(r);
-        y = full.finish(tree_of<false>(
+        y = full.finish(tree_of<false, 1>(
             full, n, [&](int r) { return Unrolled ? x[r] : read(r); }, args));
     }
     return y;
 }
 
+// The first `whole` packs of fold_range, with several from each source in flight. All buffers are
+// aligned, unless `Skewed`: then source `own` and sink 0 need not be. Returns this thread's first
+// pack that is still to do.
+template <int Threads, int Sinks, reuse Reads, bool Skewed, class Sink, class Args>
+__device__ __forceinline__ uint32_t fold_whole_packs(const op_functor &op, uint32_t whole,
+                                                     uint32_t thread, const char *const *from,
+                                                     int own, const skewed_source &skewed,
+                                                     const Sink &sink, const Args &args) {
+    constexpr int most = fold_unroll(RANKS, sizeof(in_pack));
+    constexpr int unroll = Skewed && most > 2 ? 2 : most; // Covers take registers too.
+    uint32_t rest =
+        thread +
+        (op_functor::has_shortcut ? (whole + Threads - 1 - thread) / Threads * Threads : whole);
+#pragma unroll 1
+    for (uint32_t first = thread; first < whole; first += unroll * Threads) {
+        // A register that only a conditional load sets would count as in use throughout the kernel.
+        in_pack x[unroll][RANK_SLOTS] = {};
+        [[maybe_unused]] skewed_source::cover covers[unroll] = {};
+#pragma unroll
+        for (int u = 0; u < unroll; u++) {
+            uint32_t i = first + u * Threads;
+#pragma unroll
+            for (int r = 0; r < RANKS; r++)
+                if (i < whole && !(Skewed && r == own))
+                    x[u][r] = load_aligned<in_pack, Reads>(from[r] + i * sizeof(in_pack));
+            if (Skewed && i < whole)
+                covers[u] = skewed.load(i);
+        }
+#pragma unroll
+        for (int u = 0; u < unroll; u++) {
+            uint32_t i = first + u * Threads;
+            if (i >= whole)
+                break;
+            if constexpr (Skewed) {
+                const auto mine = detail::bit_cast<in_pack>(skewed.shifted(covers[u]));
+#pragma unroll
+                for (int r = 0; r < RANKS; r++)
+                    x[u][r] = r == own ? mine : x[u][r];
+            }
+            out_pack y;
+            if (!fold_quickly<true>(
+                    y, op, RANKS, [&](int r) { return x[u][r]; }, args)) {
+                rest = i; // a second try here would cost this loop its registers
+                whole = 0;
+                break;
+            }
+            if (Skewed && sink(0))
+                store_skewed<reuse::streaming>(sink(0) + i * sizeof y, y);
+            else if (sink(0))
+                store_aligned<reuse::streaming>(sink(0) + i * sizeof y, y);
+#pragma unroll
+            for (int k = 1; k < Sinks; k++)
+                if (sink(k))
+                    store_aligned<Reads>(sink(k) + i * sizeof y, y);
+        }
+    }
+    return rest;
+}
+
 #endif
+
+// The one source that is the caller's own buffer, where all the others are aligned slots.
+struct own_source {
+    int rank = -1;
+    bool goes_on = false; // At least 16 more bytes follow the range.
+};
 
 // Threads [0, Threads) fold `count` elements from `source(r)` into each `sink(k)` that is not NULL.
 // Sink 0 is the caller's own buffer; `Sinks` of 0 means n. A thread reads all of a pack before it
 // writes, so a sink may be a source.
-template <int Threads, int Sinks, reuse Reads, class Source, class Sink, class Args>
+template <int Threads, int Sinks, reuse Reads, bool HasOwnSource = false, class Source, class Sink,
+          class Args>
 __device__ __forceinline__ void fold_range(const op_functor &op, int n, uint32_t count,
                                            uint32_t thread, const Source &source, const Sink &sink,
-                                           const Args &args) {
+                                           const Args &args, [[maybe_unused]] own_source own = {}) {
     uint32_t rest = thread; // this thread's first pack for the last loop
 #if !REDOP_GENERAL
     if constexpr (UNROLLS) {
-        constexpr int unroll = fold_unroll(RANKS, sizeof(in_pack));
         const char *from[RANK_SLOTS];
         bool aligned = true;
 #pragma unroll
@@ -134,46 +149,20 @@ __device__ __forceinline__ void fold_range(const op_functor &op, int n, uint32_t
 #pragma unroll
         for (int k = 0; k < Sinks; k++)
             aligned &= is_aligned_for<out_pack>(sink(k));
-        uint32_t whole = aligned ? count / LANES : 0;
-        rest +=
-            op_functor::has_shortcut ? (whole + Threads - 1 - thread) / Threads * Threads : whole;
-
-#pragma unroll 1
-        for (uint32_t first = thread; first < whole; first += unroll * Threads) {
-            in_pack x[unroll][RANK_SLOTS];
-#pragma unroll
-            for (int u = 0; u < unroll; u++) {
-                uint32_t i = first + u * Threads;
-#pragma unroll
-                for (int r = 0; r < RANKS; r++)
-                    if (i < whole)
-                        x[u][r] = load_aligned<in_pack, Reads>(from[r] + i * sizeof(in_pack));
-            }
-#pragma unroll
-            for (int u = 0; u < unroll; u++) {
-                uint32_t i = first + u * Threads;
-                if (i >= whole)
-                    break;
-                out_pack y;
-                if (!fold_quickly<true>(
-                        y, op, n, [&](int r) { return x[u][r]; }, args)) {
-                    rest = i; // a second try here would cost this loop its registers
-                    whole = 0;
-                    break;
-                }
-                if (sink(0))
-                    store_aligned<reuse::streaming>(sink(0) + i * sizeof y, y);
-#pragma unroll
-                for (int k = 1; k < Sinks; k++)
-                    if (sink(k))
-                        store_aligned<Reads>(sink(k) + i * sizeof y, y);
-            }
+        const skewed_source skewed(HasOwnSource ? source(own.rank) : nullptr);
+        if (aligned) {
+            rest = fold_whole_packs<Threads, Sinks, Reads, false>(op, count / LANES, thread, from,
+                                                                  -1, skewed, sink, args);
+        } else if constexpr (HasOwnSource && sizeof(in_pack) == 16) {
+            const uint32_t whole = own.goes_on ? count / LANES : skewed.vectors_in(count * IN_SIZE);
+            rest = fold_whole_packs<Threads, Sinks, Reads, true>(op, whole, thread, from, own.rank,
+                                                                 skewed, sink, args);
         }
     }
 #endif
 
-    // What is left: a last partial pack, or everything after a misaligned buffer or a failed
-    // shortcut.
+    // What is left is the last pack, or everything if the loops above did not apply or a shortcut
+    // failed.
 #pragma unroll 1
     for (uint32_t at = rest * LANES; at < count; at += Threads * LANES) {
         uint32_t left = min(count - at, LANES);

@@ -53,11 +53,11 @@ extern "C" __global__ void __launch_bounds__(FOLD_THREADS, 1)
         auto source = [&](int r) { return sources.of[r] + at * how.in_size; };
         partial a;
         if (how.reads_partials)
-            a = tree_of_fours(op, p.sources, source, [&](const char *from, int) {
+            a = batched_tree<MAX_PEERS, BATCH>(op, p.sources, source, [&](const char *from, int) {
                 return load_start(from, count * how.in_size);
             });
         else
-            a = tree_of_fours(
+            a = batched_tree<MAX_PEERS, BATCH>(
                 op, p.sources,
                 [&](int r) { return load_any<in_pack>(source(r), count * how.in_size); },
                 [&](const in_pack &x, int r) { return op.prepare(x, p.first_rank + r, &args[r]); });

@@ -20,7 +20,7 @@ __device__ __forceinline__ subtotal reduce_partials(const segment_params_t &p, c
 #pragma unroll
     for (int i = 0; i < RUN; i++)
         x[i] = from[min(i, count - 1) * p.columns];
-    return run_tree<0, RUN>(op, count, [&](int i) { return x[i]; });
+    return run_tree(op, count, [&](int i) { return x[i]; });
 }
 
 // The whole warp calls this, and member 0 of each lane group gets the result of the lane group's

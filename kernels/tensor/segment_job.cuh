@@ -57,17 +57,4 @@ __device__ __forceinline__ job short_job(const segment_params_t &p, uint64_t seg
 
 constexpr int MOST_OPEN = 20; // the host keeps a piece under 2^20 steps
 
-// A binary counter of subtrees of one size: step s closes one for each trailing one in s. The last
-// step closes them all, and returns their tree.
-__device__ __forceinline__ subtotal count_step(const op_functor &op, subtotal *open, int step,
-                                               subtotal a, bool more) {
-    int depth = __popc(step);
-#pragma unroll 1
-    for (int closes = more ? __ffs(~step) - 1 : depth; closes > 0; closes--)
-        a = op.combine(open[--depth], a);
-    if (more)
-        open[depth] = a;
-    return a;
-}
-
 } // namespace redop

@@ -77,22 +77,11 @@ __device__ __forceinline__ cover read_cover(const char *from, int bytes) {
     return c;
 }
 
-// In steps of known size, since registers cannot be indexed.
 __device__ __forceinline__ run shift_into_place(cover c) {
-    uint32_t *w = c.words;
-    if (c.skew != 0) {
-#pragma unroll
-        for (int i = 0; i < RUN_WORDS + 2; i++)
-            w[i] = c.skew & 8 ? w[i + 2] : w[i];
-#pragma unroll
-        for (int i = 0; i < RUN_WORDS + 1; i++)
-            w[i] = c.skew & 4 ? w[i + 1] : w[i];
-#pragma unroll
-        for (int i = 0; i < RUN_WORDS; i++)
-            w[i] = __funnelshift_r(w[i], w[i + 1], 8 * c.skew);
-    }
+    if (c.skew != 0)
+        drop_bytes(c.words, c.skew);
     run x;
-    memcpy(&x, w, sizeof x);
+    memcpy(&x, c.words, sizeof x);
     return x;
 }
 
@@ -135,17 +124,9 @@ constexpr bool SPARE_LEAVES_ARE_HARMLESS =
     SEGMENT_READING == READ_ALONG &&
     (!detail::given<op_parts::prepare_type> || detail::given<op_parts::shortcut>);
 
-// The tree over the first `count` of leaves [First, First + Count). No test encloses another, so a
-// light op's steps are predicated, where nested ones would branch and split the warp.
-template <int First, int Count, class Leaf>
+template <class Leaf>
 __device__ __forceinline__ subtotal run_tree(const op_functor &op, int count, const Leaf &leaf) {
-    if constexpr (Count == 1) {
-        return First == 0 || SPARE_LEAVES_ARE_HARMLESS || First < count ? leaf(First) : subtotal{};
-    } else {
-        subtotal lower = run_tree<First, Count / 2>(op, count, leaf);
-        subtotal upper = run_tree<First + Count / 2, Count / 2>(op, count, leaf);
-        return First + Count / 2 < count ? op.combine(lower, upper) : lower;
-    }
+    return unrolled_tree<0, RUN, SPARE_LEAVES_ARE_HARMLESS>(op, count, leaf);
 }
 
 // `full` says that no lane of the warp has a short run, which spares a test for every leaf.
@@ -160,8 +141,7 @@ __device__ __forceinline__ subtotal reduce_run(const segment_params_t &p, const 
                                                   sizeof args);
             return steps.prepare(leaf_of(x, i), first + i, own.lane);
         };
-        return full ? run_tree<0, RUN>(steps, RUN, prepared)
-                    : run_tree<0, RUN>(steps, count, prepared);
+        return full ? run_tree(steps, RUN, prepared) : run_tree(steps, count, prepared);
     };
     if constexpr (op_functor::has_shortcut) {
         if (subtotal a = tree(op_functor::going(detail::way::shortcut, op)); op.shortcut_holds(a))

@@ -16,7 +16,8 @@
 
 static const setting_t table[] = {
     {"REDOP_MAX_CTAS", AT(max_ctas), SETTING_NUMBER, true, "0", 0, 128, NULL,
-     "Thread blocks that a collective may use. 0: NCCL_MAX_CTAS if that is set, else 16."},
+     "Thread blocks that a collective may use. 0: NCCL_MAX_CTAS if that is set, else as many as "
+     "NCCL takes on the link."},
     {"REDOP_PATH", AT(path), SETTING_CHOICE, true, "auto", 0, 0, "auto|peer|nccl",
      "How GPU collectives move data. peer is an error where ranks cannot map each other's memory."},
     {"REDOP_MULTIMEM", AT(multimem), SETTING_CHOICE, true, "0", 0, 0, "0|1|stand-in",

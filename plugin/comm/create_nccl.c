@@ -70,9 +70,8 @@ static redop_status_t introduce(gpu_comm_t *comm, member_t *self, const settings
     self->build = hash_to_64(hash_text(hash_text(HASH_START, embedded_digest), redop_version()));
     if (settings->map && settings->policy != POLICY_OFF)
         self->map_files = map_files_digest(settings->map);
-    self->blocks = settings->max_ctas     ? settings->max_ctas
-                   : comm->rules.max_ctas ? (size_t)comm->rules.max_ctas
-                                          : DEFAULT_BLOCKS;
+    self->block_limit = settings->max_ctas ? settings->max_ctas : (size_t)comm->rules.max_ctas;
+    self->sm = comm->device.sm;
     self->multiprocessors = (uint64_t)comm->device.multiprocessors;
     self->context = comm->device.context;
     self->has_fixed_id = nccl_setting_text("NCCL_COMM_ID") != NULL;
@@ -109,7 +108,7 @@ static int ranks_on_gpu_of(const member_t *members, int ranks, int rank) {
 
 /* From here on the ranks agree over their sockets, unless they take the NCCL transport after all.
  */
-static redop_status_t check_topology(gpu_comm_t *comm, const member_t *members) {
+static redop_status_t check_topology(gpu_comm_t *comm, const member_t *members, gpu_link_t *link) {
     comm->sockets.rank = comm->base.rank;
     comm->sockets.ranks = comm->base.ranks;
     comm->sockets.secret = comm->base.token;
@@ -122,12 +121,23 @@ static redop_status_t check_topology(gpu_comm_t *comm, const member_t *members) 
     if (status == REDOP_OK)
         machine_probe(&own, bus_id, "");
     TRY(agree(comm, status, &own, all, sizeof own));
+    *link = topology_link(all, comm->base.ranks);
     return topology_allows_peer_memory(all, comm->base.ranks);
+}
+
+/* A rank's limit, if it has one, takes the place of the usual count. */
+static size_t blocks_of(const member_t *members, int ranks, size_t usual) {
+    size_t blocks = SIZE_MAX;
+    for (int r = 0; r < ranks; r++)
+        blocks = min_size(blocks, members[r].block_limit ? members[r].block_limit : usual);
+    return blocks;
 }
 
 static redop_status_t try_peer(gpu_comm_t *comm, const member_t *members,
                                const settings_t *settings) {
     int ranks = comm->base.ranks, sharing = 1;
+    size_t resident = SIZE_MAX;
+    gpu_link_t link = LINK_PCIE;
     if (settings->path == PATH_NCCL)
         return FAIL(REDOP_UNSUPPORTED, "REDOP_PATH is nccl");
     if (ranks > MAX_PEERS)
@@ -138,10 +148,11 @@ static redop_status_t try_peer(gpu_comm_t *comm, const member_t *members,
         /* Blocks wait for each other, so all on a GPU must be resident at once. */
         int here = ranks_on_gpu_of(members, ranks, r);
         sharing = here > sharing ? here : sharing;
-        comm->blocks =
-            min_size(comm->blocks, max_size(members[r].multiprocessors / (size_t)here, 1));
+        resident = min_size(resident, max_size(members[r].multiprocessors / (size_t)here, 1));
     }
-    TRY(check_topology(comm, members));
+    TRY(check_topology(comm, members, &link));
+    size_t usual = peer_default_blocks(link, members[0].sm, resident);
+    comm->blocks = min_size(blocks_of(members, ranks, usual), resident);
     TRY(peer_connect(comm, members, sharing, settings));
     return settings->multimem ? multimem_connect(comm, settings) : REDOP_OK;
 }
@@ -165,6 +176,7 @@ static redop_status_t choose_transport(gpu_comm_t *comm, const member_t *members
         say("not using multimem: %s", redop_last_error());
     if (speaks)
         log_line("%d ranks take the nccl path, because %s", comm->base.ranks, redop_last_error());
+    comm->blocks = blocks_of(members, comm->base.ranks, DEFAULT_BLOCKS);
     return message_connect(comm, members, settings, options);
 }
 
@@ -172,9 +184,6 @@ static redop_status_t connect_members(gpu_comm_t *comm, const member_t *members,
                                       const settings_t *settings,
                                       const redop_comm_options_t *options) {
     TRY(compare_members(members, comm->base.ranks));
-    comm->blocks = SIZE_MAX;
-    for (int r = 0; r < comm->base.ranks; r++)
-        comm->blocks = min_size(comm->blocks, members[r].blocks);
     comm->base.token = members[0].comm_token;
     await_turn(comm);
     TRY(choose_transport(comm, members, settings, options));

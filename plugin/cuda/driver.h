@@ -86,6 +86,8 @@ typedef struct {
     X(GPU_IPC_LAZY_PEER, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                                    \
     X(GPU_LAUNCH_EARLY, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)                  \
     X(GPU_LAUNCH_SYNC_DOMAIN, CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN, 10)                             \
+    X(GPU_PARAMETER_BUFFER, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)                              \
+    X(GPU_PARAMETER_BYTES, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2)                                  \
     X(GPU_EAGER_LOADING, CU_MODULE_EAGER_LOADING, 1)                                               \
     X(GPU_SYNC_DOMAIN_REMOTE, CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE, 1)                                 \
     X(GPU_CAPTURING, CU_STREAM_CAPTURE_STATUS_ACTIVE, 1)                                           \

@@ -62,18 +62,21 @@ static inline redop_status_t kernel_launch(gpu_function_t function, size_t block
 /* For a kernel that writes to other GPUs. Where the device can, it starts while the stream's
  * previous kernel ends, which hides most of the time between two small calls: so it must begin with
  * ptx::await_previous_kernel. In the remote `sync_domain`, other kernels' fences do not wait for
- * its writes. */
+ * its writes. It has one parameter, of which only the first `bytes` are passed. */
 static inline redop_status_t kernel_launch_early(const device_t *device, gpu_function_t function,
                                                  size_t blocks, size_t threads,
                                                  uint64_t sync_domain, redop_stream_t stream,
-                                                 void **parameters) {
+                                                 void *parameter, size_t bytes) {
     enum { FIRST_SM_WITH_DOMAINS = 90 };
     gpu_launch_attribute_t attributes[] = {{.id = GPU_LAUNCH_SYNC_DOMAIN, .value = {sync_domain}},
                                            {.id = GPU_LAUNCH_EARLY, .value = {1}}};
     unsigned count = device->launches_early ? 2 : device->sm >= FIRST_SM_WITH_DOMAINS;
     gpu_launch_t launch = {
         {(unsigned)blocks, 1, 1}, {(unsigned)threads, 1, 1}, 0, stream, attributes, count};
-    return CU(LaunchKernelEx, &launch, function, parameters, NULL);
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): CUDA's keys are numbers in pointers */
+    void *extra[] = {(void *)GPU_PARAMETER_BUFFER, parameter, (void *)GPU_PARAMETER_BYTES, &bytes,
+                     NULL};
+    return CU(LaunchKernelEx, &launch, function, NULL, extra);
 }
 
 static inline uint32_t variant_lanes(const variant_t *variant) {

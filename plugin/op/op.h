@@ -28,6 +28,11 @@ static inline size_t op_in_size(const op_t *op) { return op->variant->layout.in_
 static inline size_t op_out_size(const op_t *op) { return op->variant->layout.out_size; }
 static inline size_t op_args_size(const op_t *op) { return op->variant->layout.args_size; }
 
+/* Bytes at `device`. */
+static inline size_t op_device_args_size(const op_t *op) {
+    return !op->device ? 0 : op->narrow_scalar ? op->type->size : op_args_size(op);
+}
+
 /* Bytes that go from each rank to the others along with its data. */
 static inline size_t op_travelling_size(const op_t *op) {
     return op->variant->layout.prepare_takes_args && !op->fixed_args ? op_args_size(op) : 0;

@@ -1,12 +1,13 @@
-/* The layout of a rank's peer scratch, and the grid and tiles of a call in it. Pure functions. */
+/* The layout of a rank's peer scratch, and the blocks and tiles of calls in it. Pure functions. */
 #ifndef REDOP_PLAN_PEER_H
 #define REDOP_PLAN_PEER_H
 
+#include "kernels/collective/abi.h"
 #include "plan/plan.h"
 
-/* kernels/abi.h draws it. */
+/* kernels/collective/abi.h draws it. It has a channel for each of `blocks`. */
 typedef struct {
-    size_t blocks, line_bytes, slot_bytes, block_bytes, total_bytes;
+    size_t blocks, line_bytes, slot_bytes, channel_bytes, total_bytes;
     size_t allreduce_slot_bytes; /* the most of a slot that an all-reduce fills */
     size_t ll_bytes;             /* the most that a rank sends in an LL call */
 } scratch_layout_t;
@@ -15,13 +16,25 @@ typedef struct {
 scratch_layout_t scratch_layout(int ranks, int sharing, size_t blocks, size_t ll_bytes,
                                 size_t scratch_bytes);
 
-typedef struct {
+/* One call of a work list. The calls of a list have the same op and types. */
+typedef struct peer_plan {
+    struct peer_plan *next;
     plan_t plan; /* one round; the kernel walks it in tiles */
     bool is_ll;  /* else the protocol is Simple */
     size_t blocks, tile, steps;
+    size_t first_channel, channels; /* block b takes channel (first_channel + b) % channels */
+    uint32_t hash; /* ranks whose signatures and hashes are equal have the same plan */
 } peer_plan_t;
 
-peer_plan_t peer_plan(const scratch_layout_t *layout, const shape_t *shape, size_t lanes,
-                      size_t max_blocks);
+/* Plans a list, of whose calls only `next` and `plan.shape` are set. If `may_spread`, calls that
+ * cannot keep all blocks busy run side by side. Otherwise each is planned as if it were alone. */
+void peer_plan_list(peer_plan_t *first, const scratch_layout_t *layout, size_t lanes,
+                    size_t max_blocks, bool may_spread);
+
+/* What the kernel is told of a plan: all but the signature and the arguments. */
+work_shape_t peer_work_shape(const peer_plan_t *call);
+
+/* The blocks that a communicator takes if nothing limits them. */
+size_t peer_default_blocks(gpu_link_t link, int sm, size_t multiprocessors_per_rank);
 
 #endif

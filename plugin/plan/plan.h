@@ -6,6 +6,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* What joins the GPUs of a team. */
+typedef enum { LINK_SAME_GPU, LINK_NVLINK, LINK_PCIE } gpu_link_t;
+
 typedef enum { ALLREDUCE, REDUCE, REDUCE_SCATTER } collective_t;
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* Thresholds that were set by measurement. None of them changes a result. */
+/* Thresholds and block counts. None of them changes a result. */
 #ifndef REDOP_PLAN_TUNING_H
 #define REDOP_PLAN_TUNING_H
 
@@ -7,8 +7,23 @@
 #define KIB ((size_t)1 << 10)
 #define MIB ((size_t)1 << 20)
 
-/* What NCCL takes on an NVLink machine at the least. */
+/* The peer path takes as many blocks as NCCL takes channels on the same link: before Blackwell, and
+ * from then on. */
+typedef struct {
+    size_t blocks, later_blocks;
+} link_tuning_t;
+#define LINK_TUNING                                                                                \
+    {                                                                                              \
+        [LINK_SAME_GPU] = {64, 64}, [LINK_NVLINK] = {24, 32}, [LINK_PCIE] = { 4, 4 }               \
+    }
+enum { FIRST_BLACKWELL_SM = 100 };
+/* For the other paths. */
 #define DEFAULT_BLOCKS ((size_t)16)
+
+/* A call in a list gets a block for each this many bytes, or for fewer if blocks would be idle. */
+#define LIST_BYTES_PER_BLOCK (128 * KIB)
+/* NCCL keeps a group this small on one channel, where it works even if ranks group differently. */
+#define LIST_UNSPREAD_BYTES (4 * KIB)
 
 /* The staging slots of all ranks on a GPU: small enough to stay in L2. An all-reduce streams more
  * output past them, and fills every slot. */

@@ -148,3 +148,15 @@ redop_status_t topology_allows_peer_memory(const topology_t *all, int ranks) {
             TRY(check_pair(all, ranks, gpus, from, to));
     return REDOP_OK;
 }
+
+gpu_link_t topology_link(const topology_t *all, int ranks) {
+    gpu_link_t slowest = LINK_SAME_GPU;
+    for (const topology_t *a = all; a < all + ranks; a++) {
+        for (const topology_t *b = all; b < all + ranks; b++) {
+            if (a->gpu != b->gpu && !joined_by_nvlink(a, b))
+                return LINK_PCIE;
+            slowest = a->gpu != b->gpu ? LINK_NVLINK : slowest;
+        }
+    }
+    return slowest;
+}

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "plan/plan.h"
 
 /* Domain, bus, device and function in 16, 8, 5 and 3 bits. 0 is none, and ends a list. */
 typedef uint32_t pci_address_t;
@@ -52,5 +53,8 @@ typedef struct {
  * it fails with REDOP_UNSUPPORTED and the reason. Where two ranks' settings differ, the stricter
  * holds. It is a pure function of the records, so all ranks reach the same answer. */
 redop_status_t topology_allows_peer_memory(const topology_t *all, int ranks);
+
+/* The slowest link between any two of them. */
+gpu_link_t topology_link(const topology_t *all, int ranks);
 
 #endif

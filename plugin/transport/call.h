@@ -6,13 +6,6 @@
 #include "plan/peer.h"
 #include "transport/comm.h"
 
-/* A peer call's plan, and the kernel that was chosen for it. */
-typedef struct {
-    peer_plan_t plan;
-    struct CUfunc_st *kernel;
-    int general_op; /* as in kernel_choice_t */
-} peer_launch_t;
-
 /* A collective that has been checked and may wait in a group. It shares nothing with its caller. */
 struct call {
     redop_comm_t comm;
@@ -22,9 +15,10 @@ struct call {
     redop_stream_t stream;
     size_t max_blocks;
     path_t path;
-    size_t step;        /* the transport's, starting at 0 */
-    bool refused;       /* on this rank, so it only tells the others; see call_make_refusal */
-    peer_launch_t peer; /* set when the peer transport admits the call */
+    size_t step;      /* the transport's, starting at 0 */
+    bool refused;     /* on this rank, so it only tells the others; see call_make_refusal */
+    bool launched;    /* by the peer transport, perhaps with an earlier call */
+    peer_plan_t plan; /* the peer transport's */
     op_t op;
 };
 

@@ -35,7 +35,7 @@ redop_status_t comm_explain(uint32_t failure) {
                                          [SIGN_COUNT_LOW] = "count",
                                          [SIGN_COUNT_HIGH] = "count",
                                          [SIGN_SHARED_ARGS] = "op's arguments",
-                                         [SIGN_PLAN] = "limit on thread blocks"};
+                                         [SIGN_PLAN] = "limit on thread blocks, or group of calls"};
     unsigned reporter = failure_reporter(failure), culprit = failure_culprit(failure);
     switch (failure_kind(failure)) {
     case 0:

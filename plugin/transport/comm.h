@@ -22,6 +22,9 @@ typedef struct {
 typedef struct {
     /* Checks and loads, and starts nothing. May be NULL. */
     redop_status_t (*admit)(call_t *call);
+    /* Sees all of a group's calls on the communicator, idle ones too, before any starts. May be
+     * NULL. */
+    void (*plan)(call_t *calls, size_t count);
     /* A step of a call is post, flush, advance. A group takes each across all its communicators
      * before the next, since one thread may drive every rank. The first two may be NULL. */
     redop_status_t (*post)(call_t *call);

@@ -21,8 +21,19 @@ static redop_status_t lockstep_step(call_t *const *calls, bool *done, size_t cou
     return first.status ? error_take(&first) : REDOP_OK;
 }
 
+/* Each communicator's calls must lie together. */
+static void plan_calls(call_t *calls, size_t count) {
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && calls[end].comm == calls[first].comm)
+            end++;
+        if (calls[first].comm->transport->plan)
+            calls[first].comm->transport->plan(&calls[first], end - first);
+    }
+}
+
 redop_status_t call_run(call_t *call) {
     redop_status_t status = REDOP_OK;
+    plan_calls(call, 1);
     for (bool done = call_is_idle(call); !done && status == REDOP_OK;)
         status = lockstep_step(&call, &done, 1);
     return status;
@@ -90,25 +101,31 @@ static redop_status_t run_linked(call_t *calls, size_t count, links_t *links, ca
     return error_take(&first);
 }
 
-/* Stable, and quick when there are few communicators. */
-static bool sort_by_token(call_t *calls, size_t count) {
+/* The calls of one communicator keep the order in which they lie. */
+static int compare_calls(const void *a, const void *b) {
+    const call_t *first = *(call_t *const *)a, *second = *(call_t *const *)b;
+    if (first->comm->token != second->comm->token)
+        return first->comm->token < second->comm->token ? -1 : 1;
+    if (first->comm->rank != second->comm->rank)
+        return first->comm->rank - second->comm->rank;
+    return (first > second) - (first < second);
+}
+
+/* `order` has room for every call. */
+static bool sort_by_communicator(call_t *calls, size_t count, call_t **order) {
     bool sorted = true;
-    for (size_t i = 1; i < count; i++)
-        sorted &= calls[i - 1].comm->token <= calls[i].comm->token;
-    call_t *listed = sorted ? NULL : malloc(count * sizeof *calls);
-    if (!listed)
-        return sorted;
-    memcpy(listed, calls, count * sizeof *calls);
-    for (size_t placed = 0; placed < count;) {
-        uint64_t next = UINT64_MAX;
-        for (size_t i = 0; i < count; i++)
-            if (placed == 0 || listed[i].comm->token > calls[placed - 1].comm->token)
-                next = min_size(next, listed[i].comm->token);
-        for (size_t i = 0; i < count; i++)
-            if (listed[i].comm->token == next)
-                calls[placed++] = listed[i];
+    for (size_t i = 0; i < count; i++) {
+        order[i] = &calls[i];
+        sorted &= i == 0 || compare_calls(&order[i - 1], &order[i]) < 0;
     }
-    free(listed);
+    call_t *copy = sorted ? NULL : malloc(count * sizeof *calls);
+    if (!copy)
+        return sorted;
+    qsort((void *)order, count, sizeof(call_t *), compare_calls);
+    for (size_t i = 0; i < count; i++)
+        copy[i] = *order[i];
+    memcpy(calls, copy, count * sizeof *calls);
+    free(copy);
     return true;
 }
 
@@ -119,7 +136,9 @@ redop_status_t lockstep_run(call_t *calls, size_t count) {
     size_t *latest = calloc(count, sizeof *latest);
     call_t **ready = calloc(count, sizeof(call_t *));
     bool *done = calloc(count, sizeof *done);
-    bool allocated = links && latest && ready && done && sort_by_token(calls, count);
+    bool allocated = links && latest && ready && done && sort_by_communicator(calls, count, ready);
+    if (allocated)
+        plan_calls(calls, count);
     for (int order = 0; allocated && order < ORDERS; order++)
         link_calls(calls, count, order, links, latest);
     redop_status_t status =

@@ -1,9 +1,10 @@
 // The plans, on seeded random shapes.
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <random>
 
-#include "kernels/abi.h"
+#include "kernels/collective/abi.h"
 
 extern "C" {
 #include "plan/peer.h"
@@ -83,7 +84,9 @@ TEST(Plan, PeerCallsFitALayoutThatFitsTheScratch) {
                            1 + random() % 128, random() % (4 << 20), scratch);
         ASSERT_LE(layout.total_bytes, scratch);
         size_t lanes = pack_lanes(shape.in_size, 4, shape.out_size);
-        peer_plan_t call = peer_plan(&layout, &shape, lanes, limit);
+        peer_plan_t call = {};
+        call.plan.shape = shape;
+        peer_plan_list(&call, &layout, lanes, limit, true);
         ASSERT_GE(call.blocks, 1U);
         ASSERT_LE(call.blocks, std::min(layout.blocks, limit));
         ASSERT_EQ(call.tile % lanes, 0U);
@@ -102,6 +105,78 @@ TEST(Plan, PeerCallsFitALayoutThatFitsTheScratch) {
     }
     EXPECT_GT(with_ll[0], 2000);
     EXPECT_GT(with_ll[1], 200);
+}
+
+TEST(Plan, PeerKernelsFoldEachElementOnceForEveryRankThatWantsIt) {
+    std::mt19937_64 random(4);
+    for (int trial = 0; trial < 3000; trial++) {
+        peer_plan_t call = {};
+        const shape_t shape = call.plan.shape = random_shape(random, MOST_KERNEL_RANKS, 18);
+        const scratch_layout_t layout = scratch_layout(shape.ranks, 1, 16, 1 << 20, 128 << 20);
+        peer_plan_list(&call, &layout, pack_lanes(shape.in_size, 4, shape.out_size), 16, true);
+        const work_shape_t work = peer_work_shape(&call);
+        size_t covered = 0;
+        for (int k = 0; k < shape.ranks; k++) {
+            const int owner = (work.first_owner + k) % shape.ranks;
+            const shard_t shard = shard_of(&work, owner, shape.ranks);
+            const range_t output = shape_output(&shape, owner);
+            ASSERT_LE(shard.count, call.plan.piece);
+            ASSERT_TRUE(!shard.count ||
+                        shard.first == (call.plan.shares_results ? covered : output.first));
+            ASSERT_TRUE(call.plan.shares_results || shard.count == output.count);
+            covered += shard.count;
+        }
+        ASSERT_TRUE(!call.plan.shares_results || covered == shape.count) << "trial " << trial;
+    }
+}
+
+std::vector<peer_plan_t> plan_all_reduces(const std::vector<size_t> &bytes, size_t blocks) {
+    std::vector<peer_plan_t> calls(bytes.size());
+    for (size_t i = 0; i < calls.size(); i++) {
+        calls[i].plan.shape = {ALLREDUCE, 4, 0, bytes[i] / 2, nullptr, 2, 2};
+        calls[i].next = i + 1 < calls.size() ? &calls[i + 1] : nullptr;
+    }
+    const scratch_layout_t layout = scratch_layout(4, 1, blocks, 1 << 20, 128 << 20);
+    peer_plan_list(calls.data(), &layout, 8, SIZE_MAX, true);
+    return calls;
+}
+
+TEST(Plan, AListKeepsAllChannelsEquallyBusyWithOneProtocol) {
+    std::mt19937_64 random(5);
+    for (int trial = 0; trial < 500; trial++) {
+        std::vector<size_t> bytes = {8192, 64}, turns(2 + random() % 127);
+        while (random() % 40)
+            bytes.push_back(2 + random() % (size_t{4} << random() % (1 + trial % 24)));
+        const std::vector<peer_plan_t> calls = plan_all_reduces(bytes, turns.size());
+        if (calls[0].channels != turns.size())
+            continue; // The scratch holds fewer.
+        for (const peer_plan_t &call : calls) {
+            ASSERT_EQ(call.is_ll, calls[0].is_ll);
+            ASSERT_LE(call.blocks, call.channels);
+            for (size_t block = 0; block < call.blocks; block++)
+                turns[(call.first_channel + block) % call.channels]++;
+        }
+        ASSERT_TRUE(std::is_sorted(turns.rbegin(), turns.rend()));
+        ASSERT_LE(turns.front() - turns.back(), 1U);
+    }
+}
+
+TEST(Plan, ACallsHashCoversItsListOnlyIfThatIsSpread) {
+    auto first_hash = [](const std::vector<size_t> &bytes) {
+        return plan_all_reduces(bytes, 16)[0].hash;
+    };
+    EXPECT_EQ(first_hash({64, 64}), first_hash({64}));
+    EXPECT_EQ(first_hash({8 << 20, 4 << 20}), first_hash({8 << 20}));
+    EXPECT_NE(first_hash({64, 8192}), first_hash({64}));
+    EXPECT_NE(first_hash({64, 8192}), first_hash({64, 8192, 2}));
+}
+
+TEST(Plan, DefaultBlocksFollowTheLinkAndLeaveRoomOnASharedGpu) {
+    EXPECT_LT(peer_default_blocks(LINK_PCIE, 90, 132), peer_default_blocks(LINK_NVLINK, 90, 132));
+    EXPECT_LT(peer_default_blocks(LINK_NVLINK, 90, 132),
+              peer_default_blocks(LINK_NVLINK, 100, 132));
+    EXPECT_EQ(peer_default_blocks(LINK_SAME_GPU, 90, 132 / 2), 64U);
+    EXPECT_EQ(peer_default_blocks(LINK_SAME_GPU, 90, 132 / 4), 16U);
 }
 
 } // namespace

@@ -59,4 +59,53 @@ INSTANTIATE_TEST_SUITE_P(
         return test.param.op.name + "_" + std::to_string(test.param.ranks);
     });
 
+TEST(Special, TheGeneralKernelsMatchTheOracle) {
+    use_suite_settings();
+    Team team(5);
+    run_every_path(team, {"premulsum", REDOP_E5M2}, 1);
+}
+
+// Sums of integers have the same bits in the switch's order.
+TEST(Special, TheMultimemKernelMatchesTheOracle) {
+    use_suite_settings();
+    const sandbox::Setting multimem("REDOP_MULTIMEM", "stand-in");
+    Team team(3);
+    for (Collective collective : collectives) {
+        const oracle::Op op = samples::with_args({"premulsum", REDOP_I32}, 3, 1);
+        Trial trial = {op, samples::sources(op, 3, 509, 1), collective, Path::large};
+        trial.count = 150001;
+        trial.by_switch = true;
+        team.prepare(samples::create(op, 0).get());
+        team.run(trial);
+    }
+}
+
+// The simulator refuses an access past an allocation, and these inputs end where theirs do.
+TEST(Special, ShardsAtEveryOffsetAreReadToTheirEndAndNoFurther) {
+    use_suite_settings();
+    const sandbox::Setting no_ll("REDOP_ONE_SHOT_BYTES", "0");
+    constexpr int ranks = 2;
+    Team team(ranks);
+    const oracle::Op op = {"max", REDOP_I8};
+    const auto handle = samples::create(op);
+    team.prepare(handle.get());
+    for (size_t count = 1; count < 9000; count += count < 50 ? 1 : 497) {
+        const auto sources = samples::sources(op, ranks, ranks * count, count);
+        const oracle::Bytes whole = oracle::fold(op, sources);
+        char *inputs[ranks];
+        team.in_a_group([&](int r) {
+            inputs[r] = simulator::allocate(ranks * count);
+            std::memcpy(inputs[r], sources[r].data(), ranks * count);
+            return redop_reduce_scatter(inputs[r], inputs[r] + r * count, count, op.type,
+                                        handle.get(), team.comm(r), team.stream(r));
+        });
+        team.wait();
+        for (int r = 0; r < ranks; r++) {
+            EXPECT_EQ(std::memcmp(inputs[r] + r * count, &whole[r * count], count), 0) << count;
+            simulator::release(inputs[r]);
+        }
+        EXPECT_STREQ(redop_comm_last_path(team.comm(0)), "peer-staged");
+    }
+}
+
 } // namespace

@@ -170,3 +170,12 @@ TEST(NcclSettings, IntegersAreReadAsNcclReadsThem) {
         EXPECT_STREQ(nccl_setting_text("NCCL_MADE_UP"), text);
     }
 }
+
+TEST(Topology, ATeamsLinkIsItsSlowest) {
+    auto link = [](const Ranks &ranks) { return topology_link(ranks.data(), (int)ranks.size()); };
+    EXPECT_EQ(link(one_gpu), LINK_SAME_GPU);
+    EXPECT_EQ(link(nvswitch), LINK_NVLINK);
+    EXPECT_EQ(link(pick(nvlink_pairs, {2, 2, 3})), LINK_NVLINK);
+    EXPECT_EQ(link(nvlink_pairs), LINK_PCIE);
+    EXPECT_EQ(link(one_switch), LINK_PCIE);
+}

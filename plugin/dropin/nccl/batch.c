@@ -103,13 +103,21 @@ static int join_streams(const batch_t *batch, int so_far) {
     return so_far;
 }
 
-/* If redop refuses a call it runs none, and tells the other ranks of all of them. */
+/* If redop refuses a call it runs none, and tells the other ranks of all of them. A communicator's
+ * streams have been joined, so its calls can share one, and with it a launch. */
 static redop_status_t serve(const batch_t *batch) {
     EACH_CALL(call, batch) { TRY(call->served ? call_check_comm(comm_of(batch, call)) : REDOP_OK); }
     redop_group_start();
+    const comm_t *comm = NULL;
+    redop_stream_t hub = NULL;
     EACH_CALL(call, batch) {
-        if (call->served)
-            call_serve(call, comm_of(batch, call));
+        if (!call->served)
+            continue;
+        if (!comm || comm->nccl != call->comm) {
+            comm = comm_of(batch, call);
+            hub = streams_hub(call->comm, batch->calls, batch->count);
+        }
+        call_serve(call, comm, hub);
     }
     return redop_group_end();
 }

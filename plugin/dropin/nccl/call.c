@@ -135,13 +135,13 @@ int call_forward(const nccl_call_t *call) {
     return call_pass(call);
 }
 
-static redop_status_t reduce(const nccl_call_t *call, redop_comm_t comm) {
+static redop_status_t reduce(const nccl_call_t *call, redop_comm_t comm, redop_stream_t stream) {
     redop_type_t type = (redop_type_t)call->type;
     if (call->kind == CALL_REDUCE)
         return redop_reduce(call->send, call->recv, call->count, type, call->served, call->root,
-                            comm, call->stream);
+                            comm, stream);
     return (call->kind == CALL_ALLREDUCE ? redop_allreduce : redop_reduce_scatter)(
-        call->send, call->recv, call->count, type, call->served, comm, call->stream);
+        call->send, call->recv, call->count, type, call->served, comm, stream);
 }
 
 redop_status_t call_check_comm(const comm_t *comm) {
@@ -154,19 +154,19 @@ redop_status_t call_check_comm(const comm_t *comm) {
                                : FAIL(REDOP_UNSUPPORTED, "the communicator has no set-up");
 }
 
-redop_status_t call_serve(const nccl_call_t *call, const comm_t *comm) {
+redop_status_t call_serve(const nccl_call_t *call, const comm_t *comm, redop_stream_t stream) {
     redop_comm_t redop = atomic_load(&comm->redop);
     /* Before the launch, as NCCL does on older CUDA. After it, the event would wait for the peers.
      */
     redop_status_t status = CONFIG_HAS(call->config, launch_event) && call->config->launch_event
-                                ? stream_mark(call->comm, call->stream, call->config->launch_event)
+                                ? stream_mark(call->comm, stream, call->config->launch_event)
                                 : REDOP_OK;
     if (status != REDOP_OK)
-        return redop_comm_refuse(redop, call->stream, status);
+        return redop_comm_refuse(redop, stream, status);
     if (!call->config || call->config->max_ctas <= 0)
-        return reduce(call, redop);
+        return reduce(call, redop, stream);
     TRY(redop_comm_limit_blocks(redop, call->config->max_ctas));
-    status = reduce(call, redop);
+    status = reduce(call, redop, stream);
     redop_comm_limit_blocks(redop, 0);
     return status;
 }

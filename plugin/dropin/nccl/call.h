@@ -84,6 +84,6 @@ static inline bool call_falls_to_nccl(const nccl_call_t *call, const comm_t *com
 
 /* Says why the communicator can serve nothing. It must pass before call_serve. */
 redop_status_t call_check_comm(const comm_t *comm);
-redop_status_t call_serve(const nccl_call_t *call, const comm_t *comm);
+redop_status_t call_serve(const nccl_call_t *call, const comm_t *comm, redop_stream_t stream);
 
 #endif

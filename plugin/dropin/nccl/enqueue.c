@@ -60,7 +60,7 @@ static int serve(nccl_call_t *call) {
                    (atomic_load(&comm->redop) || !connect_is_due(comm, call));
     redop_status_t status = call_check(call, comm->ranks);
     if (status == REDOP_OK && at_once && (status = call_check_comm(comm)) == REDOP_OK)
-        status = call_serve(call, comm);
+        status = call_serve(call, comm, call->stream);
     comm_release(comm);
     if (status != REDOP_OK || at_once)
         return report(status);

@@ -45,6 +45,13 @@ bool streams_differ(nccl_comm_t comm, const nccl_call_t *calls, size_t count) {
     return next_stream(&walk, &first) && next_stream(&walk, &second);
 }
 
+redop_stream_t streams_hub(nccl_comm_t comm, const nccl_call_t *calls, size_t count) {
+    walk_t walk = {comm, calls, calls + count, NULL};
+    redop_stream_t first = NULL;
+    next_stream(&walk, &first);
+    return first;
+}
+
 static redop_status_t capture_of(uint64_t *capture, redop_stream_t stream) {
     int state;
     TRY(CU(StreamGetCaptureInfo, stream, &state, capture, NULL, NULL, NULL));

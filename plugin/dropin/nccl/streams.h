@@ -13,4 +13,7 @@ bool streams_differ(nccl_comm_t comm, const nccl_call_t *calls, size_t count);
  * all of them. */
 redop_status_t streams_join(nccl_comm_t comm, const nccl_call_t *calls, size_t count);
 
+/* The stream that they are joined at. */
+redop_stream_t streams_hub(nccl_comm_t comm, const nccl_call_t *calls, size_t count);
+
 #endif

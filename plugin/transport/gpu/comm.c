@@ -10,8 +10,7 @@ redop_status_t gpu_check_buffers(const call_t *call) {
     if (call->recv != call->send)
         TRY(check_device_buffer(device, call->recv, call_output_bytes(call), call->stream,
                                 "the receive buffer"));
-    size_t args_bytes = call->op.narrow_scalar ? call->op.type->size : op_args_size(&call->op);
-    return check_device_buffer(device, call->op.device, call->op.device ? args_bytes : 0,
+    return check_device_buffer(device, call->op.device, op_device_args_size(&call->op),
                                call->stream, "args.data");
 }
 

@@ -71,10 +71,12 @@ typedef struct {
     uint64_t comm_token, process, node, build, map_files;
     uint64_t settings[MAX_SHARED_SETTINGS];
     char gpu[16];
-    uint64_t blocks, multiprocessors;
+    uint64_t block_limit; /* 0: none */
+    uint64_t multiprocessors;
     gpu_context_t context;
     uint64_t socket_name; /* 0 if it has none */
-    bool has_fixed_id;    /* NCCL_COMM_ID */
+    int sm;
+    bool has_fixed_id; /* NCCL_COMM_ID */
 } member_t;
 
 #endif

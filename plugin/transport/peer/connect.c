@@ -16,11 +16,9 @@ static redop_status_t clear_scratch(gpu_comm_t *comm, uint32_t first_epoch) {
 }
 
 static redop_status_t map_peers(gpu_comm_t *comm, const int *descriptors) {
-    for (int r = 0; r < comm->base.ranks; r++) {
+    for (int r = 0; r < comm->base.ranks; r++)
         if (r != comm->base.rank)
             TRY(heap_map_peer(&comm->peer->heap, r, descriptors[r]));
-        comm->peer->scratch[r] = heap_part(&comm->peer->heap, r);
-    }
     return REDOP_OK;
 }
 

@@ -27,20 +27,22 @@ static redop_status_t find_multicast(gpu_comm_t *comm) {
     TRY(nccl_status(nccl_settle(comm->nccl, result, comm_deadline(&comm->base)),
                     "ncclCommWindowRegister"));
     /* The address covers only the ranks that the window reaches, so it must reach them all. */
-    return window_addresses(comm, peer->switch_window, peer->through_switch.copies);
+    return window_addresses(comm, peer->switch_window, peer->switch_addresses.copies);
 }
 
 static redop_status_t ask_for_multicast(gpu_comm_t *comm) {
     peer_t *peer = comm->peer;
-    TRY(NCCL(GetLsaMultimemDevicePointer, peer->switch_window, 0, &peer->through_switch.multicast));
-    return peer->through_switch.multicast
+    TRY(NCCL(GetLsaMultimemDevicePointer, peer->switch_window, 0,
+             &peer->switch_addresses.multicast));
+    return peer->switch_addresses.multicast
                ? REDOP_OK
                : FAIL(REDOP_UNSUPPORTED, "NCCL has no multicast here; is NCCL_NVLS_ENABLE 0?");
 }
 
 static redop_status_t try_connect(gpu_comm_t *comm, const settings_t *settings) {
     if (settings->multimem == MULTIMEM_STAND_IN) {
-        memcpy(comm->peer->through_switch.copies, comm->peer->scratch, sizeof comm->peer->scratch);
+        for (int r = 0; r < comm->base.ranks; r++)
+            comm->peer->switch_addresses.copies[r] = heap_part(&comm->peer->heap, r);
     } else {
         TRY(agree(comm, allocate(comm, settings), NULL, NULL, 0));
         TRY(agree(comm, find_multicast(comm), NULL, NULL, 0));

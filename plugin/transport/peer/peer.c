@@ -1,13 +1,11 @@
-/* A call on the peer transport: one plan, and one launch of the LL or the Simple kernel. */
+/* Calls on the peer transport: each is admitted, a group's are planned as work lists, and a list
+ * takes as few launches as it can. */
 #include "transport/peer/peer.h"
 
 #include "base/util.h"
 #include "transport/peer/multimem.h"
 #include "transport/peer/register.h"
-
-static const op_t *op_of(const gpu_comm_t *comm, const call_t *call) {
-    return call->refused ? &comm->sum : &call->op;
-}
+#include "transport/peer/work_list.h"
 
 static redop_status_t get_kernel(kernel_choice_t *kernel, gpu_comm_t *comm, const op_t *op,
                                  bool is_ll, bool takes_general) {
@@ -33,67 +31,59 @@ static redop_status_t prepare(redop_comm_t base, const op_t *op) {
     return peer_load(comm, op, false);
 }
 
-redop_status_t peer_plan_call(gpu_comm_t *comm, call_t *call) {
-    const op_t *op = op_of(comm, call);
-    scratch_layout_t layout = comm->peer->layout;
-    if (multimem_kernel(comm, op))
-        layout.slot_bytes /= 2; /* a slot then holds a tile and its result */
-    shape_t shape = call->shape;
-    shape.in_size = op_in_size(op);
-    shape.out_size = op_out_size(op);
-    call->peer.plan = peer_plan(&layout, &shape, variant_lanes(op->variant), call->max_blocks);
-    kernel_choice_t kernel;
-    TRY(get_kernel(&kernel, comm, op, call->peer.plan.is_ll, true));
-    call->peer.kernel = kernel.function;
-    call->peer.general_op = kernel.general_op;
-    return REDOP_OK;
-}
-
+/* Both protocols are loaded, because the rest of the group decides between them. */
 static redop_status_t admit(call_t *call) {
     gpu_comm_t *comm = gpu_comm(call->comm);
     ON_DEVICE(&comm->device);
     TRY(gpu_check_buffers(call));
-    return peer_plan_call(comm, call);
+    return peer_load(comm, &call->op, true);
 }
 
-static void describe_owners(peer_entry_t *owners, const gpu_comm_t *comm, const call_t *call,
-                            const plan_t *plan) {
-    for (int r = 0; r < comm->base.ranks; r++) {
-        range_t piece = plan_piece(plan, 0, r);
-        owners[r] = (peer_entry_t){.scratch = comm->peer->scratch[r],
-                                   .in = call->send + piece.first * call->shape.in_size,
-                                   .out = plan_result(plan, piece, r, comm->base.rank, call->recv),
-                                   .count = piece.count};
+static call_t *call_of(peer_plan_t *plan) {
+    return plan ? (call_t *)((char *)plan - offsetof(call_t, plan)) : NULL;
+}
+
+/* Every rank must answer alike, so this asks nothing of streams or buffers. */
+static bool share_a_list(const call_t *a, const call_t *b) {
+    return a->op.named->signature == b->op.named->signature && a->op.type == b->op.type &&
+           a->op.variant->f32_output == b->op.variant->f32_output && a->max_blocks == b->max_blocks;
+}
+
+/* The switch adds in an order of its own, so a call's neighbours must not decide if it goes there.
+ */
+static void plan_list(const gpu_comm_t *comm, call_t *first) {
+    scratch_layout_t layout = comm->peer->layout;
+    const bool has_switch = multimem_kernel(comm, &first->op);
+    if (has_switch)
+        layout.slot_bytes /= 2; /* a slot then holds a tile and its result */
+    peer_plan_list(&first->plan, &layout, variant_lanes(first->op.variant), first->max_blocks,
+                   !has_switch);
+}
+
+static void plan(call_t *calls, size_t count) {
+    const gpu_comm_t *comm = gpu_comm(calls->comm);
+    call_t *first = NULL, *last = NULL;
+    for (call_t *call = calls; call < calls + count; call++) {
+        if (call_is_idle(call))
+            continue;
+        if (call->refused) { /* Any kernel can carry its handshake. */
+            call->op = comm->sum;
+            call->shape.in_size = call->shape.out_size = op_in_size(&comm->sum);
+        }
+        call->launched = false;
+        call->plan.next = NULL;
+        call->plan.plan.shape = call->shape;
+        if (first && share_a_list(first, call)) {
+            last->plan.next = &call->plan;
+        } else {
+            if (first)
+                plan_list(comm, first);
+            first = call;
+        }
+        last = call;
     }
-}
-
-/* A bit for each rank that gets results from other owners. */
-static uint32_t receivers(const plan_t *plan) {
-    uint32_t mask = 0;
-    for (int r = 0; plan->shares_results && r < plan->shape.ranks; r++)
-        mask |= (uint32_t)plan_delivers(plan, (r + 1) % plan->shape.ranks, r) << r;
-    return mask;
-}
-
-/* This is only our half of the answer: the kernel learns the other ranks' and decides. */
-static bool offer_buffers(peer_entry_t *owners, const gpu_comm_t *comm, const call_t *call) {
-    size_t out_bytes = call_output_bytes(call);
-    const registration_t *in = registration_holding(comm, call->send, call_input_bytes(call));
-    const registration_t *out = out_bytes ? registration_holding(comm, call->recv, out_bytes) : in;
-    /* Peers would still be reading the share that the output overwrites. */
-    if (!in || !out ||
-        (call->shape.collective == REDUCE_SCATTER && call->recv != owners[comm->base.rank].in &&
-         ranges_overlap(call->send, call_input_bytes(call), call->recv, out_bytes)))
-        return false;
-    for (int r = 0; r < comm->base.ranks; r++) {
-        peer_entry_t *owner = &owners[r];
-        owner->remote[0] = in->remote[r] + (uint64_t)(owner->in - in->base);
-        owner->remote[1] = owner->out ? out->remote[r] + (uint64_t)(owner->out - out->base) : 0;
-        /* Narrow accesses across a link would cost more than the copy saves. */
-        if (owner->count && (owner->remote[0] | owner->remote[1]) % 16 != 0)
-            return false;
-    }
-    return true;
+    if (first)
+        plan_list(comm, first);
 }
 
 void peer_recount(gpu_comm_t *comm) {
@@ -103,75 +93,46 @@ void peer_recount(gpu_comm_t *comm) {
     comm->peer->times_staged_counted = times;
 }
 
-/* With equal signatures, only the block limit can make two ranks' plans differ. */
-static uint32_t plan_hash(const peer_plan_t *plan) {
-    uint32_t shape = (uint32_t)(plan->blocks << 2) | plan->is_ll << 1 | plan->plan.shares_results;
-    return shape ^ ((uint32_t)plan->tile * 0x9e3779b1U + (uint32_t)plan->steps) << 10;
+static bool share_a_launch(const call_t *a, const call_t *b) {
+    return a->stream == b->stream && a->op.variant == b->op.variant &&
+           a->plan.is_ll == b->plan.is_ll && a->plan.channels == b->plan.channels;
 }
 
-static void count_in_bytes(peer_params_t *params, peer_entry_t *owners, size_t element_size) {
-    params->tile *= (uint32_t)element_size;
-    for (int r = 0; r < params->ranks; r++)
-        owners[r].count *= element_size;
-}
-
-static redop_status_t launch(gpu_comm_t *comm, call_t *call) {
+/* Launches this call, and as many of those that follow it in its list as can go with it. */
+static redop_status_t launch(gpu_comm_t *comm, call_t *first) {
     ON_DEVICE(&comm->device);
-    TRY(call->refused ? peer_plan_call(comm, call) : REDOP_OK); /* Nothing admits a refusal. */
-    peer_t *peer = comm->peer;
-    const op_t *op = op_of(comm, call);
-    const peer_plan_t *plan = &call->peer.plan;
-    peer_entry_t owners[MAX_PEERS] = {{0}};
-    describe_owners(owners, comm, call, &plan->plan);
-    peer_params_t params = {.status = comm->status,
-                            .output = call->recv,
-                            .output_bytes = call_output_bytes(call),
-                            .timeout_ns = (uint64_t)(comm->base.timeout_seconds * 1e9),
-                            .args = kernel_args_of(op),
-                            .block_bytes = (uint32_t)peer->layout.block_bytes,
-                            .line_bytes = (uint32_t)peer->layout.line_bytes,
-                            .slot_bytes = (uint32_t)peer->layout.slot_bytes,
-                            .tile = (uint32_t)plan->tile,
-                            .steps = (uint32_t)plan->steps,
-                            .receivers = receivers(&plan->plan),
-                            .compares_args = call_compared_args_size(call) != 0,
-                            .plan = plan_hash(plan),
-                            .rank = comm->base.rank,
-                            .ranks = comm->base.ranks};
-    call_signature(call, params.signature);
-    call->path = !plan->is_ll                ? VIA_PEER_STAGED
-                 : plan->plan.shares_results ? VIA_PEER_TWO_SHOT
-                                             : VIA_PEER_ONE_SHOT;
+    kernel_choice_t kernel;
+    TRY(get_kernel(&kernel, comm, &first->op, first->plan.is_ll, true));
+    list_builder_t builder;
+    list_begin(&builder, comm, first, kernel.general_op);
+    for (call_t *call = first; call && share_a_launch(first, call) && list_add(&builder, call);
+         call = call_of(call->plan.next))
+        call->launched = true;
+    list_end(&builder);
 
-    TRY(order_begin(&comm->order, call->stream));
-    if (!plan->is_ll && multimem_kernel(comm, op)) {
-        call->path = VIA_MULTIMEM;
-    } else if (!plan->is_ll && offer_buffers(owners, comm, call)) {
+    list_head_t *head = &builder.list.head;
+    TRY(order_begin(&comm->order, first->stream));
+    if (builder.has_direct_call) {
         peer_recount(comm);
-        call->path = VIA_PEER_DIRECT;
-        peer->registered_calls = peer->registered_calls % INT32_MAX + 1;
-        params.registered = peer->registered_calls;
+        head->number = comm->peer->direct_launches = comm->peer->direct_launches % INT32_MAX + 1;
         /* A graph's replays were not counted as calls, so they must not be recounted. */
-        params.counts_staging = !order_is_capturing(&comm->order);
+        head->counts_staging = !order_is_capturing(&comm->order);
     }
-    params.general_op = (uint32_t)call->peer.general_op;
-    if (call->peer.general_op >= 0)
-        count_in_bytes(&params, owners, op_in_size(op));
-    TRY(kernel_launch_early(&comm->device, call->peer.kernel, plan->blocks, PEER_THREADS,
-                            comm->rules.sync_domain, call->stream,
-                            (void *[]){&params, owners, call->op.bytes, &peer->through_switch}));
-    return order_end(&comm->order, call->stream);
+    TRY(kernel_launch_early(&comm->device, kernel.function, min_size(head->turns, head->channels),
+                            PEER_THREADS, comm->rules.sync_domain, first->stream, &builder.list,
+                            builder.bytes));
+    return order_end(&comm->order, first->stream);
 }
 
 static redop_status_t advance(call_t *call, bool *done) {
     *done = true;
-    return gpu_launched(call, launch(gpu_comm(call->comm), call));
+    return call->launched ? REDOP_OK : gpu_launched(call, launch(gpu_comm(call->comm), call));
 }
 
 static path_t actual_path(redop_comm_t comm) {
     const gpu_comm_t *gpu = gpu_comm(comm);
     bool staged = __atomic_load_n(&gpu->status->last_was_staged, __ATOMIC_RELAXED) ==
-                  gpu->peer->registered_calls;
+                  gpu->peer->direct_launches;
     return comm->last_path == VIA_PEER_DIRECT && staged ? VIA_PEER_STAGED : comm->last_path;
 }
 
@@ -179,7 +140,7 @@ static path_t actual_path(redop_comm_t comm) {
 static redop_status_t tell_peers(gpu_comm_t *comm) {
     ON_DEVICE(&comm->device);
     for (int r = 0; r < comm->base.ranks; r++)
-        cu.MemcpyAsync(comm->peer->scratch[r] + offsetof(scratch_header_t, failure),
+        cu.MemcpyAsync(heap_part(&comm->peer->heap, r) + offsetof(scratch_header_t, failure),
                        &comm->status->failure, sizeof(uint32_t), comm->stream);
     return REDOP_OK;
 }
@@ -192,6 +153,7 @@ static void fail(redop_comm_t comm, uint32_t failure) {
 }
 
 const transport_t peer_transport = {.admit = admit,
+                                    .plan = plan,
                                     .advance = advance,
                                     .prepare = prepare,
                                     .failure = gpu_failure,

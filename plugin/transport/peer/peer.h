@@ -1,4 +1,4 @@
-/* The peer transport: ranks map each other's scratch, and a call is one kernel. */
+/* The peer transport: ranks map each other's scratch, and one kernel runs a list of calls. */
 #ifndef REDOP_TRANSPORT_PEER_PEER_H
 #define REDOP_TRANSPORT_PEER_PEER_H
 
@@ -9,23 +9,24 @@
 typedef struct {
     char *base;
     size_t bytes;
-    uint64_t remote[MAX_PEERS]; /* `base` as each rank addresses it */
-    void *opened[MAX_PEERS];    /* IPC mappings of the peers' memory */
-    void *window;               /* an NCCL window that we must deregister */
-    bool is_direct;             /* if not, `remote` is unknown and its calls are staged */
+    uint64_t view[MAX_PEERS]; /* what each rank adds to our address to get its own */
+    void *opened[MAX_PEERS];  /* IPC mappings of the peers' memory */
+    void *window;             /* an NCCL window that we must deregister */
+    bool is_direct;           /* if not, `view` is unknown and its calls are staged */
     bool is_adopted;
 } registration_t;
 
 struct peer {
     scratch_layout_t layout;
     heap_t heap;
-    char *scratch[MAX_PEERS];
     gpu_context_t contexts[MAX_PEERS]; /* of the ranks in this process; NULL for the others */
     registration_t *registrations;
     size_t registration_count;
-    uint32_t registered_calls, times_staged_counted;
+    uint32_t direct_launches, times_staged_counted;
     uint64_t multimem; /* a MULTIMEM_* of base/settings.h */
-    switch_params_t through_switch;
+    struct {
+        char *multicast, *copies[MAX_PEERS];
+    } switch_addresses; /* the record at list_head_t::window_at */
     void *switch_window, *switch_memory;
 };
 
@@ -41,10 +42,9 @@ void peer_disconnect(gpu_comm_t *comm);
 /* Collective: sums known values with both protocols. */
 redop_status_t peer_self_check(gpu_comm_t *comm);
 
-/* The device must be current for these two. The first loads the op's own kernels, unless
- * `takes_general` and general ones can stand in. The second sets call->peer. */
+/* Loads the op's own kernels, unless `takes_general` and general ones can stand in. The device must
+ * be current. */
 redop_status_t peer_load(gpu_comm_t *comm, const op_t *op, bool takes_general);
-redop_status_t peer_plan_call(gpu_comm_t *comm, call_t *call);
 
 /* Corrects the counts of calls that were taken for direct, and that the device then staged. */
 void peer_recount(gpu_comm_t *comm);

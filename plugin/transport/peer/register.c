@@ -178,7 +178,7 @@ redop_status_t peer_register(const buffer_request_t *request) {
     }
     bool symmetric = true;
     for (int r = 0; r < comm->base.ranks; r++) {
-        made.remote[r] = (uintptr_t)views[r].mapped[comm->base.rank];
+        made.view[r] = (uintptr_t)views[r].mapped[comm->base.rank] - (uintptr_t)made.base;
         symmetric &= memcmp(views[r].place, own.place, sizeof own.place) == 0;
     }
     made.is_direct = symmetric && !comm->rules.forbids_direct;

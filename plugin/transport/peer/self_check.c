@@ -41,8 +41,7 @@ static redop_status_t run_check(gpu_comm_t *comm, float *values) {
                        .max_blocks = SIZE_MAX,
                        .op = comm->sum};
         comm->peer->layout.ll_bytes = k == 0 ? ll_bytes : 0;
-        if ((status = peer_plan_call(comm, &call)) == REDOP_OK)
-            status = call_run(&call);
+        status = call_run(&call);
     }
     comm->peer->layout.ll_bytes = ll_bytes;
     comm->base.timeout_seconds = timeout;

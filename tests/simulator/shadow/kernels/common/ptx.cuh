@@ -7,7 +7,7 @@ namespace redop::ptx {
 
 using vector = pack<uint32_t, 4>;
 
-enum class reuse { normal, streaming };
+enum class reuse { normal, streaming, twice };
 
 template <class T>
 T read(const void *from) {

@@ -1,0 +1,125 @@
+/* What the host and the peer kernels must agree on: the scratch, and a launch's work list. */
+#ifndef REDOP_KERNELS_COLLECTIVE_ABI_H
+#define REDOP_KERNELS_COLLECTIVE_ABI_H
+
+#include "kernels/abi.h"
+
+enum {
+    MOST_KERNEL_RANKS = 72, /* an NVL72 rack; the host takes MAX_PEERS */
+    PEER_THREADS = 512,
+    WARP_GROUP_THREADS = 256, /* warp groups pipeline apart, so one works while another waits */
+    WARP_GROUPS = PEER_THREADS / WARP_GROUP_THREADS,
+    /* A long call on registered buffers takes short tiles, which keeps its accesses together. */
+    DIRECT_LONG_STEPS = 8,
+    DIRECT_TILE_PACKS = 1024,
+};
+
+/* A rank's scratch is this header, then one region for each channel:
+ *
+ *     channel_control_t
+ *     handshakes [2][ranks][HANDSHAKE_WORDS]            a word and the call's epoch in each
+ *     lines      [2][ranks][line_bytes]                 LL data with its flags
+ *     staging    [WARP_GROUPS][2][ranks][slot_bytes]    Simple tiles; a rank's own slot has results
+ *
+ * A channel of one rank deals only with the same channel of the others. Each [2] alternates. */
+typedef struct {
+    uint32_t failure;
+    uint32_t padding[255];
+} scratch_header_t;
+
+enum {
+    HANDSHAKE_REGISTERED = SIGNATURE_WORDS,
+    HANDSHAKE_PLAN = SIGN_PLAN,
+    HANDSHAKE_ADDRESSES = 8,
+    HANDSHAKE_ARGS = 12,
+    HANDSHAKE_WORDS = HANDSHAKE_ARGS + REDOP_LIMIT_ARGS / 4 + 4,
+};
+
+/* A row is whole cache lines, so that one which peers write shares none with another. */
+enum { ROW_WORDS = (MOST_KERNEL_RANKS + 63) / 64 * 64 };
+
+typedef struct {
+    uint32_t calls; /* epochs live here, not in parameters, which a graph would freeze */
+    uint32_t barriers[ROW_WORDS - 1];         /* how many each warp group has entered */
+    uint32_t arrived[WARP_GROUPS][ROW_WORDS]; /* the same of each peer */
+    uint32_t left[ROW_WORDS];                 /* the last registered call that each has left */
+} channel_control_t;
+
+ABI_FN uint32_t bytes_before_lines(uint32_t ranks) {
+    return (uint32_t)sizeof(channel_control_t) + 2 * ranks * HANDSHAKE_WORDS * 8;
+}
+
+/* Who gets the results of the other owners' shards, if not one rank. */
+enum { NO_RANK = 0xff, EVERY_RANK = 0xfe };
+
+/* All that ranks must have alike in a call. Calls of one size share one. A general kernel takes its
+ * tile and counts in bytes. */
+typedef struct {
+    uint32_t signature[SIGNATURE_WORDS];
+    uint32_t plan; /* a hash of the blocks and tiles, and of the list's */
+    uint32_t tile; /* elements of each shard that a warp group (in LL: a block) takes at once */
+    uint32_t steps;
+    uint8_t blocks, receiver, compares_args;
+    /* Owners take their shards in turn from this one on: up to `piece` elements, `stride` after the
+     * previous owner's, of the input's `count`. In one shot the stride may be 0. */
+    uint8_t first_owner;
+    uint64_t count, piece, stride;
+} work_shape_t;
+
+typedef struct {
+    uint64_t first, count;
+} shard_t;
+
+ABI_FN shard_t shard_of(const work_shape_t *shape, uint32_t owner, uint32_t ranks) {
+    const uint32_t place = owner - shape->first_owner + (owner < shape->first_owner ? ranks : 0);
+    const uint64_t first = place * shape->stride;
+    const uint64_t left = first < shape->count ? shape->count - first : 0;
+    const shard_t shard = {first, left < shape->piece ? left : shape->piece};
+    return shard;
+}
+
+/* One call. Each `_at` is the offset of a record from the start of the list. */
+typedef struct {
+    const char *send;
+    char *recv;
+    uint16_t shape_at;
+    uint16_t
+        args_at; /* a kernel_args_t, and after it the arguments if they are not on the device */
+    /* For `send` and for `recv`: what each rank adds to our addresses to get its own for the same
+     * bytes, as a uint64_t. Both are 0 unless both buffers are registered. */
+    uint16_t views_at[2];
+} work_t;
+
+/* One thread block's part in one call. */
+typedef struct {
+    uint16_t work_at;
+    uint16_t block; /* which of the call's */
+} turn_t;
+
+typedef struct {
+    char *scratch; /* rank 0's */
+    uint64_t scratch_stride;
+    /* Turn t runs on channel (first_channel + t) % channels, and a block keeps to one channel. */
+    uint16_t turns_at, turns, first_channel, channels;
+    int32_t rank, ranks;
+    uint32_t channel_bytes, line_bytes, slot_bytes;
+    uint32_t general_op; /* as in general_fold_t */
+    host_status_t *status;
+    uint64_t timeout_ns; /* 0: none */
+    uint32_t number;     /* the launch's, for host_status_t */
+    uint16_t counts_staging;
+    /* The multimem kernel stages in an NCCL window, laid out as the scratch. This record holds its
+     * multicast address, then each rank's ordinary one, of which only the stand-in uses all. */
+    uint16_t window_at;
+} list_head_t;
+
+/* A peer kernel's one parameter, and the most that any driver takes. A launch passes only the bytes
+ * that it has filled. */
+enum { WORK_LIST_BYTES = 4096 };
+
+typedef union {
+    list_head_t head;
+    char bytes[WORK_LIST_BYTES];
+} work_list_t;
+
+#endif

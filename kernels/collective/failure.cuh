@@ -1,0 +1,96 @@
+// How a peer kernel finds a failure, tells the other ranks, and ends a failed call. None of this is
+// inlined, so that it costs a working call nothing.
+#pragma once
+
+#include "kernels/collective/turn.cuh"
+
+namespace redop {
+
+// The first failure on this rank is the one reported, and it is copied to every other rank.
+static __device__ __noinline__ void report_failure(const work_list_t &list, uint32_t failure) {
+    const turn call(list);
+    if (atomicCAS(call.failure_of(call.rank()), 0, failure) != 0)
+        return;
+#pragma unroll 1
+    for (int r = 0; r < call.ranks(); r++)
+        if (r != call.rank() && !ptx::load_relaxed(call.failure_of(r)))
+            ptx::store_relaxed(call.failure_of(r), failure);
+}
+
+static __device__ __noinline__ bool wait_is_over(const work_list_t &list, int awaited,
+                                                 uint64_t waited_ns) {
+    const list_head_t &head = list.head;
+    if (ptx::load_relaxed(turn(list).failure_of(head.rank)))
+        return true;
+    // The host's word is across the bus: ask only during a long wait, and for a warp at once.
+    constexpr uint64_t long_wait_ns = 1000000;
+    if (waited_ns < long_wait_ns)
+        return false;
+    uint32_t failure = ptx::load_relaxed(&head.status->failure);
+    if (!failure && head.timeout_ns && waited_ns > head.timeout_ns)
+        failure = failure_word(FAILED_TIMEOUT, head.rank, awaited, 0);
+    if (failure)
+        report_failure(list, failure);
+    return failure != 0;
+}
+
+// Some word of the handshake of rank `from` differs from ours. The first that does is the one to
+// report, since another count or type also makes another plan.
+static __device__ __noinline__ uint32_t first_difference(const work_list_t &list, uint32_t epoch,
+                                                         int from) {
+    const turn call(list);
+    const uint32_t *signature = call.shape().signature;
+    const uint64_t *handshake = call.handshake(call.rank(), from, epoch);
+    const uint64_t start = ptx::nanoseconds();
+    for (uint32_t w = 0; w < SIGNATURE_WORDS;) {
+        ptx::ll_word x = ptx::peek(&handshake[w]);
+        if (x.epoch == epoch && x.word != signature[w])
+            return failure_of_mismatch(w, call.rank(), signature[w], from, x.word);
+        if (x.epoch == epoch)
+            w++;
+        else if (wait_is_over(list, from, ptx::nanoseconds() - start))
+            break;
+    }
+    return failure_word(FAILED_MISMATCH, call.rank(), from, SIGN_PLAN);
+}
+
+// A peer whose handshake offers registered buffers may be reading and writing ours, so a failed
+// call lasts until that peer has left it. A peer that has died never says so; hence the deadline.
+__device__ __forceinline__ void await_leaving(const turn &call, int peer, uint32_t epoch) {
+    constexpr uint64_t patience_ns = 5000000000;
+    uint32_t *left = &call.control(call.rank()).left[peer];
+    ptx::ll_word registered =
+        ptx::peek(call.handshake(call.rank(), peer, epoch) + HANDSHAKE_REGISTERED);
+    if (registered.epoch != epoch || !registered.word)
+        return;
+    for (uint64_t start = ptx::nanoseconds();
+         ptx::load_acquire(left) != epoch && ptx::nanoseconds() - start < patience_ns;)
+        __nanosleep(10000);
+    ptx::store_relaxed(left, epoch); // so that the calls behind this one do not wait too
+}
+
+// Every failed block fills the call's whole output. A block of ours that has not seen the failure
+// is past its last wait, with one tile left to store: the pause lets that land first, and lets the
+// failure reach the peers. The whole block calls this.
+static __device__ __noinline__ void end_failed(const work_list_t &list, uint32_t epoch) {
+    const turn call(list);
+    const int peer = threadIdx.x;
+    const bool shares_buffers = call.is_registered() && peer < call.ranks() && peer != call.rank();
+    if (shares_buffers) // pairs with the acquire in the peer's await_leaving
+        ptx::store_release(&call.control(peer).left[call.rank()], epoch);
+    if (threadIdx.x == 0) {
+        uint32_t *told = &list.head.status->failure;
+        if (!ptx::load_relaxed(told))
+            ptx::store_relaxed(told, ptx::load_relaxed(call.failure_of(call.rank())));
+        constexpr uint64_t pause_ns = 1000000;
+        for (uint64_t start = ptx::nanoseconds(); ptx::nanoseconds() - start < pause_ns;)
+            __nanosleep(10000);
+    }
+    __syncthreads();
+    if (shares_buffers)
+        await_leaving(call, peer, epoch);
+    __syncthreads();
+    poison(current_turn.output, current_turn.output_bytes, threadIdx.x, blockDim.x);
+}
+
+} // namespace redop
