@@ -22,8 +22,8 @@ struct block_share {
         count = total > first ? min(total - first, tile) : 0;
     }
 
-    __device__ __forceinline__ in_pack read(uint32_t at) const {
-        return load_any<in_pack>(in + at * IN_SIZE, (count - at) * IN_SIZE);
+    __device__ __forceinline__ in_words read(uint32_t at) const {
+        return load_any<in_words>(in + at * IN_SIZE, (count - at) * IN_SIZE);
     }
 
     __device__ __forceinline__ void write(uint32_t at, const out_pack &y) const {
@@ -84,8 +84,8 @@ __device__ __forceinline__ void each_pack_of_others(const peer_call &call, const
 
 // A pack from each rank. If they would not fit in registers, the fold reads them a second time.
 class received_packs {
-    static constexpr bool KEEPS = IS_GENERAL || (RANKS <= 8 && RANKS * sizeof(in_pack) <= 192);
-    in_pack x_[KEEPS ? MOST_RANKS : 1] = {};
+    static constexpr bool KEEPS = IS_GENERAL || (RANKS <= 8 && RANKS * sizeof(in_pack) <= 128);
+    in_words x_[KEEPS ? MOST_RANKS : 1] = {};
 
 public:
     // Our own slot is read too, and ignored, to keep the loads free of branches.
@@ -102,9 +102,9 @@ public:
     }
 
     __device__ __forceinline__ out_pack fold(const peer_call &call, uint32_t at,
-                                             const in_pack &mine) const {
+                                             const in_words &mine) const {
         auto read = [&](int r) {
-            in_pack theirs = x_[KEEPS ? r : 0];
+            in_words theirs = x_[KEEPS ? r : 0];
             if (!KEEPS)
                 peek_pack(call, r, at, INPUT_LINE, theirs);
             return r == call.rank() ? mine : theirs;
@@ -141,7 +141,7 @@ __device__ __forceinline__ void run_ll(peer_call &call) {
 
     // A thread's first pack is under way together with the handshakes.
     uint32_t at = threadIdx.x * LANES;
-    in_pack mine = {};
+    in_words mine = {};
     received_packs received;
     if (at < own.count)
         mine = own.read(at);

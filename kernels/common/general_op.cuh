@@ -19,6 +19,7 @@ constexpr int RANKS = 0, BATCH = 4;
 constexpr uint32_t IN_SIZE = 1, OUT_SIZE = 1, LANES = 16;
 
 using in_pack = ptx::vector;
+using in_words = in_pack;
 using out_pack = ptx::vector;
 // A pack's accumulators, from the start, as they travel between nodes.
 using partial = pack<ptx::vector, 4>;

@@ -39,6 +39,10 @@ constexpr uint32_t OUT_SIZE = sizeof(out_element);
 constexpr uint32_t LANES = pack_lanes(IN_SIZE, sizeof(op_parts::acc), OUT_SIZE);
 
 using in_pack = pack<in_element, LANES>;
+// A pack on its way from memory. Narrow lanes would be taken apart as soon as each load returned,
+// which makes the next load wait.
+using in_words =
+    detail::either<sizeof(in_pack) % 4 == 0, pack<uint32_t, (sizeof(in_pack) + 3) / 4>, in_pack>;
 using out_pack = pack<out_element, LANES>;
 using partial = op_functor::partial<LANES>;
 

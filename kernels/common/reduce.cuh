@@ -25,7 +25,9 @@ __device__ __forceinline__ out_pack fold_pack(const op_functor &op, int n, const
 template <bool Unrolled, int Batch = BATCH, class Read, class Args>
 __device__ __forceinline__ partial tree_of(const op_functor &op, int n, const Read &read,
                                            const Args &args) {
-    auto leaf = [&](const in_pack &x, int r) { return op.prepare(x, op.first_rank + r, args(r)); };
+    auto leaf = [&](const in_words &x, int r) {
+        return op.prepare(detail::bit_cast<in_pack>(x), op.first_rank + r, args(r));
+    };
     if constexpr (Unrolled)
         return unrolled_tree<0, RANKS>(op, RANKS, [&](int r) { return leaf(read(r), r); });
     else
@@ -51,7 +53,7 @@ __device__ __forceinline__ out_pack fold_pack(const op_functor &op, int n, const
         return y;
     if constexpr (op_functor::has_shortcut) {
         const op_functor full = op_functor::going(detail::way::in_full, op);
-        in_pack x[RANK_SLOTS]; // a loop cannot index the registers that an unrolled tree reads
+        in_words x[RANK_SLOTS]; // a loop cannot index the registers that an unrolled tree reads
 #pragma unroll
         for (int r = 0; Unrolled && r < RANKS; r++)
             x[r] = read(r);
@@ -77,7 +79,7 @@ __device__ __forceinline__ uint32_t fold_whole_packs(const op_functor &op, uint3
 #pragma unroll 1
     for (uint32_t first = thread; first < whole; first += unroll * Threads) {
         // A register that only a conditional load sets would count as in use throughout the kernel.
-        in_pack x[unroll][RANK_SLOTS] = {};
+        in_words x[unroll][RANK_SLOTS] = {};
         [[maybe_unused]] skewed_source::cover covers[unroll] = {};
 #pragma unroll
         for (int u = 0; u < unroll; u++) {
@@ -85,7 +87,7 @@ __device__ __forceinline__ uint32_t fold_whole_packs(const op_functor &op, uint3
 #pragma unroll
             for (int r = 0; r < RANKS; r++)
                 if (i < whole && !(Skewed && r == own))
-                    x[u][r] = load_aligned<in_pack, Reads>(from[r] + i * sizeof(in_pack));
+                    x[u][r] = load_aligned<in_words, Reads>(from[r] + i * sizeof(in_pack));
             if (Skewed && i < whole)
                 covers[u] = skewed.load(i);
         }
@@ -95,7 +97,7 @@ __device__ __forceinline__ uint32_t fold_whole_packs(const op_functor &op, uint3
             if (i >= whole)
                 break;
             if constexpr (Skewed) {
-                const auto mine = detail::bit_cast<in_pack>(skewed.shifted(covers[u]));
+                const auto mine = detail::bit_cast<in_words>(skewed.shifted(covers[u]));
 #pragma unroll
                 for (int r = 0; r < RANKS; r++)
                     x[u][r] = r == own ? mine : x[u][r];
@@ -168,7 +170,7 @@ __device__ __forceinline__ void fold_range(const op_functor &op, int n, uint32_t
         uint32_t left = min(count - at, LANES);
         out_pack y = fold_pack<false>(
             op, n,
-            [&](int r) { return load_any<in_pack>(source(r) + at * IN_SIZE, left * IN_SIZE); },
+            [&](int r) { return load_any<in_words>(source(r) + at * IN_SIZE, left * IN_SIZE); },
             args);
 #pragma unroll 1
         for (int k = 0; k < (Sinks ? Sinks : n); k++)

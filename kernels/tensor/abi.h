@@ -4,6 +4,11 @@
 
 #include "kernels/abi.h"
 
+/* The kernels of scatter.cuh. The preprocessor picks one, so these cannot be an enum. */
+#define SCATTER_DIRECT 1
+#define SCATTER_BY_TABLE 2
+#define SCATTER_SPARSE 3
+
 /* ---- Faults that only a kernel can see: one word in host memory, the kind above the position ----
  */
 

@@ -160,7 +160,7 @@ __device__ __forceinline__ void flush(T *address, Total total) {
 
 } // namespace redop
 
-#if defined(SCATTER_DIRECT)
+#if SCATTER_KERNEL == SCATTER_DIRECT
 
 extern "C" __global__ void __launch_bounds__(SCATTER_THREADS)
     redop_scatter(const __grid_constant__ scatter_params_t p) {
@@ -175,7 +175,7 @@ extern "C" __global__ void __launch_bounds__(SCATTER_THREADS)
     });
 }
 
-#elif defined(SCATTER_BY_TABLE)
+#elif SCATTER_KERNEL == SCATTER_BY_TABLE
 
 // For a small dst, whose few cache lines would take updates one at a time. Each block reduces into
 // shared memory, with copies of each slot to keep a warp's lanes apart, and then updates dst once.
@@ -211,7 +211,7 @@ extern "C" __global__ void __launch_bounds__(TABLE_THREADS)
     }
 }
 
-#elif defined(SCATTER_SPARSE)
+#elif SCATTER_KERNEL == SCATTER_SPARSE
 
 // For narrow floats. A row of dst with one update takes it in place, with one rounding and no
 // atomic. The others accumulate in their f32 copies.

@@ -7,21 +7,10 @@ int gpu_fold_ranks(const variant_t *variant, int nsrc) {
     return nsrc <= MAX_PEERS && (size_t)nsrc * args <= INLINE_ARGS_BYTES ? nsrc : 0;
 }
 
-#define PARTIALS(reads, writes)                                                                    \
-    "#define REDOP_READS_PARTIALS " #reads "\n#define REDOP_WRITES_PARTIALS " #writes
-
-const kernel_kind_t *gpu_fold_kind(subtree_t subtree) {
-    static const kernel_kind_t partial[] = {{"fold/fold", "redop_fold", PARTIALS(0, 1)},
-                                            {"fold/fold", "redop_fold", PARTIALS(1, 0)},
-                                            {"fold/fold", "redop_fold", PARTIALS(1, 1)}};
-    int which = 2 * subtree.reads_partials + subtree.writes_partials;
-    return which ? &partial[which - 1] : KERNEL_FOLD;
-}
-
 redop_status_t gpu_put(const device_t *device, void *to, const void *from, size_t bytes,
                        redop_stream_t stream) {
     gpu_function_t put;
-    TRY(kernel_get(&put, NULL, KERNEL_PUT, 0, device));
+    TRY(kernel_get(&put, &(kernel_key_t){.kind = KERNEL_PUT}, device));
     for (size_t at = 0; at < bytes; at += PUT_BYTES) {
         char payload[PUT_BYTES] = {0};
         char *target = (char *)to + at;
@@ -33,13 +22,13 @@ redop_status_t gpu_put(const device_t *device, void *to, const void *from, size_
 }
 
 static redop_status_t launch_fold(const fold_launch_t *launch, const op_t *op,
-                                  fold_params_t *params, const void *const *src, subtree_t subtree,
-                                  int ranks) {
-    const kernel_key_t key = {op->variant, gpu_fold_kind(subtree), ranks};
+                                  fold_params_t *params, const void *const *src,
+                                  subtree_t subtree) {
+    const kernel_key_t key = gpu_fold_key(op->variant, subtree);
+    const int ranks = key.ranks;
     kernel_choice_t kernel = {.general_op = -1};
-    TRY(launch->takes_general
-            ? kernel_choose(&kernel, &key, launch->device)
-            : kernel_get(&kernel.function, key.variant, key.kind, ranks, launch->device));
+    TRY(launch->takes_general ? kernel_choose(&kernel, &key, launch->device)
+                              : kernel_get(&kernel.function, &key, launch->device));
 
     char by_value[INLINE_ARGS_BYTES];
     size_t size = op_args_size(op);
@@ -81,7 +70,7 @@ static redop_status_t launch_with_table(const fold_launch_t *launch, const op_t 
         TRY(gpu_put(launch->device, table + addresses, op->each, op->sources * op_args_size(op),
                     launch->stream));
     }
-    return launch_fold(launch, op, params, src, whole_tree(params->sources), 0);
+    return launch_fold(launch, op, params, src, whole_tree(params->sources));
 }
 
 redop_status_t gpu_fold(const fold_launch_t *launch, const op_t *op, subtree_t subtree,
@@ -100,9 +89,8 @@ redop_status_t gpu_fold(const fold_launch_t *launch, const op_t *op, subtree_t s
         params.args.stride = sizeof *launch->records;
         params.args.narrow_type = 0;
     }
-    int ranks = gpu_fold_ranks(op->variant, nsrc);
-    if (ranks)
-        return launch_fold(launch, op, &params, src, subtree, ranks);
+    if (gpu_fold_ranks(op->variant, nsrc))
+        return launch_fold(launch, op, &params, src, subtree);
 
     char *table;
     TRY(CU(MemAllocAsync, &table, (size_t)nsrc * (sizeof *src + op_args_size(op)), launch->stream));

@@ -18,11 +18,11 @@ typedef struct {
 /* How many sources the fold kernel is specialised for: `nsrc`, or 0. */
 int gpu_fold_ranks(const variant_t *variant, int nsrc);
 
-const kernel_kind_t *gpu_fold_kind(subtree_t subtree);
-
 static inline kernel_key_t gpu_fold_key(variant_t *variant, subtree_t subtree) {
-    return (kernel_key_t){variant, gpu_fold_kind(subtree),
-                          gpu_fold_ranks(variant, subtree.sources)};
+    return (kernel_key_t){.variant = variant,
+                          .kind = KERNEL_FOLD,
+                          .ranks = gpu_fold_ranks(variant, subtree.sources),
+                          .numbers = {subtree.reads_partials, subtree.writes_partials}};
 }
 
 /* Checks nothing. If gpu_fold_ranks is 0, it takes a table from the stream's memory pool. */

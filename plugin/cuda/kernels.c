@@ -9,51 +9,66 @@
 #include "cuda/nvrtc.h"
 #include "cuda/wanted.h"
 
-const kernel_kind_t KERNEL_FOLD[] = {{"fold/fold", "redop_fold", NULL}};
-const kernel_kind_t KERNEL_LL[] = {{"collective/ll", "redop_ll", NULL}};
-const kernel_kind_t KERNEL_SIMPLE[] = {{"collective/simple", "redop_simple", NULL}};
-const kernel_kind_t KERNEL_PUT[] = {{"common/put", "redop_put", NULL}};
+const kernel_kind_t KERNEL_FOLD[] = {
+    {.header = "fold/fold",
+     .function = "redop_fold",
+     .numbers = {"REDOP_READS_PARTIALS", "REDOP_WRITES_PARTIALS"}}};
+const kernel_kind_t KERNEL_LL[] = {{.header = "collective/ll", .function = "redop_ll"}};
+const kernel_kind_t KERNEL_SIMPLE[] = {{.header = "collective/simple", .function = "redop_simple"}};
+const kernel_kind_t KERNEL_PUT[] = {{.header = "common/put", .function = "redop_put"}};
 const kernel_kind_t KERNEL_GUARD[] = {
-    [GUARD_OPEN] = {"collective/guard", "redop_open_call", NULL},
-    [GUARD_VOTE] = {"collective/guard", "redop_vote", NULL},
-    [GUARD_CLOSE] = {"collective/guard", "redop_close_call", NULL}};
-static const kernel_kind_t KERNEL_DESCRIBE[] = {{"common/describe", NULL, NULL}};
+    [GUARD_OPEN] = {.header = "collective/guard", .function = "redop_open_call"},
+    [GUARD_VOTE] = {.header = "collective/guard", .function = "redop_vote"},
+    [GUARD_CLOSE] = {.header = "collective/guard", .function = "redop_close_call"}};
+static const kernel_kind_t KERNEL_DESCRIBE[] = {{.header = "common/describe"}};
 
 /* A general kernel's key has no variant, and its family in place of a rank count. */
-static const kernel_kind_t KERNEL_GENERAL[] = {{"fold/general_fold", "redop_fold", NULL},
-                                               {"collective/ll", "redop_ll", NULL},
-                                               {"collective/simple", "redop_simple", NULL}};
+static const kernel_kind_t KERNEL_GENERAL[] = {
+    {.header = "fold/general_fold", .function = "redop_fold"},
+    {.header = "collective/ll", .function = "redop_ll"},
+    {.header = "collective/simple", .function = "redop_simple"}};
 
 /* A variant's list also remembers which general kernel stands in, until its own is put in front. */
 struct loaded_kernel {
     unsigned long long context_id;
-    const kernel_kind_t *kind;
-    int ranks;
+    kernel_key_t key;
     kernel_choice_t choice;
     struct loaded_kernel *next;
 };
 
 typedef struct {
-    const variant_t *variant;
-    const kernel_kind_t *kind;
-    int ranks, sm;
+    const kernel_key_t *key;
+    int sm;
 } job_t;
 
 kernel_key_t kernel_general(const kernel_kind_t *kind, general_family_t family) {
     for (size_t i = 0; i < COUNT_OF(KERNEL_GENERAL); i++)
         if (strcmp(KERNEL_GENERAL[i].function, kind->function) == 0)
-            return (kernel_key_t){NULL, &KERNEL_GENERAL[i], (int)family};
+            return (kernel_key_t){.kind = &KERNEL_GENERAL[i], .ranks = (int)family};
     return (kernel_key_t){0};
 }
 
-static redop_status_t write_unit(char **unit, const job_t *job, bool names_file) {
-    if (!job->variant && job->ranks != GENERAL_NONE) {
-        *unit = general_unit((general_family_t)job->ranks, job->kind->header);
+static void write_macros(char *text, size_t capacity, const kernel_key_t *key) {
+    const kernel_kind_t *kind = key->kind;
+    size_t used = 0;
+    *text = '\0';
+    for (size_t i = 0; i < KERNEL_NUMBERS && kind->numbers[i]; i++)
+        used += (size_t)snprintf(text + used, capacity - used, "#define %s %u\n", kind->numbers[i],
+                                 key->numbers[i]);
+    for (size_t i = 0; i < KERNEL_WORDS && kind->words[i]; i++)
+        used += (size_t)snprintf(text + used, capacity - used, "#define %s %s\n", kind->words[i],
+                                 key->words[i]);
+}
+
+static redop_status_t write_unit(char **unit, const kernel_key_t *key, bool names_file) {
+    if (!key->variant && key->ranks != GENERAL_NONE) {
+        *unit = general_unit((general_family_t)key->ranks, key->kind->header);
         return *unit ? REDOP_OK : FAIL_NO_MEMORY();
     }
-    const variant_t *variant = job->variant;
-    const char *header = job->kind->header;
-    const char *defines = job->kind->defines ? job->kind->defines : "";
+    const variant_t *variant = key->variant;
+    const char *header = key->kind->header;
+    char defines[128 * (KERNEL_NUMBERS + KERNEL_WORDS)];
+    write_macros(defines, sizeof defines, key);
     int length = !variant ? asprintf(unit, "%s\n#include \"kernels/%s.cuh\"\n", defines, header)
                           : asprintf(unit,
                                      "#define REDOP_OP_ROW %s\n"
@@ -69,7 +84,7 @@ static redop_status_t write_unit(char **unit, const job_t *job, bool names_file)
                                      "#include <redop/detail/op_end.cuh>\n"
                                      "}\n%s\n"
                                      "#include \"kernels/%s.cuh\"\n",
-                                     variant->type->row, variant->f32_output, job->ranks,
+                                     variant->type->row, variant->f32_output, key->ranks,
                                      names_file ? variant->definition->source
                                                 : definition_text(variant->definition),
                                      defines, header);
@@ -89,18 +104,19 @@ static redop_status_t identify(void *context, hash_t *identity) {
 
 static redop_status_t build(void *context, blob_t *image) {
     const job_t *job = context;
-    const char *op = job->variant ? job->variant->definition->name : "no op";
-    const char *type = job->variant ? job->variant->type->name : "any type";
-    if (job->variant)
-        log_line("compiling the %s kernel of %s for %s, %d ranks, sm_%d", job->kind->header, op,
-                 type, job->ranks, job->sm);
+    const kernel_key_t *key = job->key;
+    const char *op = key->variant ? key->variant->definition->name : "no op";
+    const char *type = key->variant ? key->variant->type->name : "any type";
+    if (key->variant)
+        log_line("compiling the %s kernel of %s for %s, %d ranks, sm_%d", key->kind->header, op,
+                 type, key->ranks, job->sm);
     else
-        log_line("compiling a %s kernel for any op, sm_%d", job->kind->header, job->sm);
-    if (job->variant && general_op_index(job->variant) >= 0 && kernel_general(job->kind, 0).kind)
-        kernel_note_wanted(&(kernel_key_t){(variant_t *)job->variant, job->kind, job->ranks});
+        log_line("compiling a %s kernel for any op, sm_%d", key->kind->header, job->sm);
+    if (key->variant && general_op_index(key->variant) >= 0 && kernel_general(key->kind, 0).kind)
+        kernel_note_wanted(key);
     TRACE("redop: compiling a kernel");
     char *unit;
-    TRY(write_unit(&unit, job, true));
+    TRY(write_unit(&unit, key, true));
     redop_status_t status = nvrtc_compile(image, unit, job->sm);
     free(unit);
     if (status == REDOP_COMPILE)
@@ -109,17 +125,16 @@ static redop_status_t build(void *context, blob_t *image) {
     return status;
 }
 
-redop_status_t kernel_image(blob_t *image, const variant_t *variant, const kernel_kind_t *kind,
-                            int ranks, int sm) {
-    job_t job = {variant, kind, ranks, sm};
+redop_status_t kernel_image(blob_t *image, const kernel_key_t *key, int sm) {
+    job_t job = {key, sm};
     char *unit;
-    TRY(write_unit(&unit, &job, false));
-    hash_t key =
+    TRY(write_unit(&unit, key, false));
+    hash_t name =
         hash_text(hash_text(hash_bytes(HASH_START, &sm, sizeof sm), embedded_digest), unit);
     free(unit);
     for (const char *const *option = nvrtc_options; *option; option++)
-        key = hash_text(key, *option);
-    return cache_get(image, &(cache_request_t){key, identify, build, &job});
+        name = hash_text(name, *option);
+    return cache_get(image, &(cache_request_t){name, identify, build, &job});
 }
 
 /* PTX spells the struct as "redop_layout[28] = {2, 0, ...}", without its trailing zeros. */
@@ -139,7 +154,8 @@ static bool read_layout(redop_layout_t *layout, const char *ptx) {
 redop_status_t kernel_describe(variant_t *variant) {
     variant_t plain = {.definition = variant->definition, .type = variant->type};
     blob_t ptx;
-    TRY(kernel_image(&ptx, &plain, KERNEL_DESCRIBE, 1, 0));
+    TRY(kernel_image(&ptx, &(kernel_key_t){.variant = &plain, .kind = KERNEL_DESCRIBE, .ranks = 1},
+                     0));
     bool found = read_layout(&variant->layout, ptx.bytes);
     free(ptx.bytes);
     return found ? REDOP_OK
@@ -153,8 +169,8 @@ static _Atomic(struct loaded_kernel *) *list_of(const kernel_key_t *key) {
 
 static const kernel_choice_t *find(const kernel_key_t *key, const device_t *device, bool only_own) {
     for (const struct loaded_kernel *at = atomic_load(list_of(key)); at; at = at->next)
-        if (at->kind == key->kind && at->ranks == key->ranks &&
-            at->context_id == device->context_id && (!only_own || at->choice.general_op < 0))
+        if (kernel_keys_equal(&at->key, key) && at->context_id == device->context_id &&
+            (!only_own || at->choice.general_op < 0))
             return &at->choice;
     return NULL;
 }
@@ -164,8 +180,7 @@ static redop_status_t remember(const kernel_key_t *key, const device_t *device,
     struct loaded_kernel *kernel = malloc(sizeof *kernel);
     if (!kernel)
         return FAIL_NO_MEMORY();
-    *kernel = (struct loaded_kernel){device->context_id, key->kind, key->ranks, choice,
-                                     atomic_load(list_of(key))};
+    *kernel = (struct loaded_kernel){device->context_id, *key, choice, atomic_load(list_of(key))};
     while (!atomic_compare_exchange_weak(list_of(key), &kernel->next, kernel)) {
     }
     return REDOP_OK;
@@ -196,14 +211,13 @@ redop_status_t kernel_load(const kernel_key_t *key, const blob_t *image, const d
     return status;
 }
 
-redop_status_t kernel_get(gpu_function_t *function, variant_t *variant, const kernel_kind_t *kind,
-                          int ranks, const device_t *device) {
-    const kernel_key_t key = {variant, kind, ranks};
+redop_status_t kernel_get(gpu_function_t *function, const kernel_key_t *key,
+                          const device_t *device) {
     const kernel_choice_t *own;
-    while (!(own = find(&key, device, true))) {
+    while (!(own = find(key, device, true))) {
         blob_t image;
-        TRY(kernel_image(&image, variant, kind, ranks, device->sm));
-        redop_status_t status = kernel_load(&key, &image, device);
+        TRY(kernel_image(&image, key, device->sm));
+        redop_status_t status = kernel_load(key, &image, device);
         free(image.bytes);
         TRY(status);
     }
@@ -230,7 +244,7 @@ redop_status_t kernel_choose(kernel_choice_t *choice, const kernel_key_t *key,
     const kernel_choice_t *general = find_general(key, op, device);
     *choice = (kernel_choice_t){general ? general->function : NULL, general ? op : -1};
     if (!general)
-        return kernel_get(&choice->function, key->variant, key->kind, key->ranks, device);
+        return kernel_get(&choice->function, key, device);
     log_line("%s on %s takes the general %s kernel; later communicators will load its own",
              key->variant->definition->name, key->variant->type->name, key->kind->header);
     kernel_note_wanted(key);

@@ -2,44 +2,62 @@
 #ifndef REDOP_CUDA_KERNELS_H
 #define REDOP_CUDA_KERNELS_H
 
+#include <string.h>
+
 #include "base/files.h"
 #include "cuda/device.h"
 #include "cuda/general.h"
 #include "kernels/abi.h"
 #include "op/op.h"
 
+enum { KERNEL_NUMBERS = 4, KERNEL_WORDS = 3 };
+
 /* Known by its address, so it must have static storage. */
 typedef struct {
     const char *header; /* kernels/<header>.cuh */
     const char *function;
-    const char *defines; /* text that goes before the header, or NULL */
+    /* The macros that take a key's numbers and words, before the header. */
+    const char *numbers[KERNEL_NUMBERS], *words[KERNEL_WORDS];
 } kernel_kind_t;
 
+/* All that a kernel is compiled for, but the GPU. Words are known by their addresses too. */
 typedef struct {
-    variant_t *variant;
+    variant_t *variant; /* NULL if it depends on no op */
     const kernel_kind_t *kind;
     int ranks;
+    uint32_t numbers[KERNEL_NUMBERS];
+    const char *words[KERNEL_WORDS];
 } kernel_key_t;
 
+static inline bool kernel_keys_equal(const kernel_key_t *a, const kernel_key_t *b) {
+    return a->kind == b->kind && a->ranks == b->ranks && a->variant == b->variant &&
+           memcmp(a->numbers, b->numbers, sizeof a->numbers) == 0 &&
+           memcmp(a->words, b->words, sizeof a->words) == 0;
+}
+
 extern const kernel_kind_t KERNEL_FOLD[1], KERNEL_LL[1], KERNEL_SIMPLE[1];
-/* These depend on no op, and take a NULL variant. */
+/* These depend on no op. */
 enum { GUARD_OPEN, GUARD_VOTE, GUARD_CLOSE, GUARD_KERNELS };
 extern const kernel_kind_t KERNEL_PUT[1], KERNEL_GUARD[GUARD_KERNELS];
+
+static inline kernel_key_t peer_kernel_key(variant_t *variant, bool is_ll, int ranks) {
+    return (kernel_key_t){
+        .variant = variant, .kind = is_ll ? KERNEL_LL : KERNEL_SIMPLE, .ranks = ranks};
+}
 
 /* The general kernel that stands in for this kind; a key with no kind if none does. */
 kernel_key_t kernel_general(const kernel_kind_t *kind, general_family_t family);
 
 /* Needs no GPU. */
-redop_status_t kernel_image(blob_t *image, const variant_t *variant, const kernel_kind_t *kind,
-                            int ranks, int sm);
+redop_status_t kernel_image(blob_t *image, const kernel_key_t *key, int sm);
 
 /* The device must be current for the next four. Loading a kernel waits for the device. */
 bool kernel_is_loaded(const kernel_key_t *key, const device_t *device);
 redop_status_t kernel_load(const kernel_key_t *key, const blob_t *image, const device_t *device);
 
 /* Compiles and loads the kernel if need be. Takes no lock once it is loaded. */
-redop_status_t kernel_get(gpu_function_t *function, variant_t *variant, const kernel_kind_t *kind,
-                          int ranks, const device_t *device);
+redop_status_t kernel_get(gpu_function_t *function, const kernel_key_t *key,
+                          const device_t *device);
 
 typedef struct {
     gpu_function_t function;

@@ -25,9 +25,8 @@ static void *compile_some(void *data) {
     queue_t *queue = data;
     for (size_t i; (i = atomic_fetch_add(&queue->taken, 1)) < queue->count;) {
         missing_t *kernel = &queue->missing[(queue->first + i) % queue->count];
-        const kernel_key_t *key = &kernel->key;
         blob_t image;
-        if (kernel_image(&image, key->variant, key->kind, key->ranks, queue->sm) == REDOP_OK)
+        if (kernel_image(&image, &kernel->key, queue->sm) == REDOP_OK)
             kernel->image = image;
     }
     return NULL;

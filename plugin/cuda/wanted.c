@@ -10,8 +10,8 @@
 
 static bool path_in(char path[PATH_MAX], const char *folder, const kernel_key_t *key) {
     char name[NAME_MAX];
-    hash_t kind = hash_text(hash_text(HASH_START, key->kind->header),
-                            key->kind->defines ? key->kind->defines : "");
+    hash_t kind =
+        hash_bytes(hash_text(HASH_START, key->kind->header), key->numbers, sizeof key->numbers);
     snprintf(name, sizeof name, ".wanted-%s-%s-%d-%" PRIx64, key->variant->definition->name,
              key->variant->type->name, key->ranks, hash_to_64(kind));
     return folder && path_join(path, folder, name);

@@ -3,14 +3,15 @@
 #include "base/util.h"
 #include "exact/pool.h"
 
-const kernel_kind_t KERNEL_EXACT[] = {[EXACT_ADD] = {"exact/exact", "redop_exact_add", NULL},
-                                      [EXACT_MERGE] = {"exact/exact", "redop_exact_merge", NULL},
-                                      [EXACT_ROUND] = {"exact/exact", "redop_exact_round", NULL}};
+const kernel_kind_t KERNEL_EXACT[] = {
+    [EXACT_ADD] = {.header = "exact/exact", .function = "redop_exact_add"},
+    [EXACT_MERGE] = {.header = "exact/exact", .function = "redop_exact_merge"},
+    [EXACT_ROUND] = {.header = "exact/exact", .function = "redop_exact_round"}};
 
 /* All are loaded before any is launched: a load after a collective could wait for another rank. */
 static redop_status_t load_kernels(exact_gpu_t *gpu) {
     for (int i = 0; i < EXACT_KERNELS; i++)
-        TRY(kernel_get(&gpu->kernels[i], NULL, &KERNEL_EXACT[i], 0, &gpu->device));
+        TRY(kernel_get(&gpu->kernels[i], &(kernel_key_t){.kind = &KERNEL_EXACT[i]}, &gpu->device));
     return REDOP_OK;
 }
 
@@ -103,7 +104,7 @@ redop_status_t redop_exact_precompile(int sm) {
         return FAIL(REDOP_INVALID, "%s: cannot compile for sm_%d; the oldest is sm_%d", __func__,
                     sm, OLDEST_SM);
     blob_t image; /* The kernels share a header, and so an image. */
-    TRY(kernel_image(&image, NULL, KERNEL_EXACT, 0, sm));
+    TRY(kernel_image(&image, &(kernel_key_t){.kind = KERNEL_EXACT}, sm));
     free(image.bytes);
     return REDOP_OK;
 }

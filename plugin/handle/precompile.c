@@ -4,28 +4,28 @@
 #include "cuda/fold.h"
 #include "handle/create.h"
 
-static redop_status_t compile(const variant_t *variant, const kernel_kind_t *kind, int ranks,
-                              int sm) {
+static redop_status_t compile(kernel_key_t key, int sm) {
     blob_t image;
-    TRY(kernel_image(&image, variant, kind, ranks, sm));
+    TRY(kernel_image(&image, &key, sm));
     free(image.bytes);
     return REDOP_OK;
 }
 
-static redop_status_t compile_peer_kernels(const variant_t *variant, int ranks, int sm) {
+static redop_status_t compile_peer_kernels(variant_t *variant, int ranks, int sm) {
     if (variant_fits_lines(variant))
-        TRY(compile(variant, KERNEL_LL, ranks, sm));
-    return compile(variant, KERNEL_SIMPLE, ranks, sm);
+        TRY(compile(peer_kernel_key(variant, true, ranks), sm));
+    return compile(peer_kernel_key(variant, false, ranks), sm);
 }
 
 /* Which of these a rank needs depends on where the ranks are placed. */
-static redop_status_t compile_subtree_folds(const variant_t *variant, int ranks, int sm) {
-    for (int sources = 1; sources <= MAX_SUBTREES && sources <= ranks; sources++)
-        for (int ends = 1; ends <= 3; ends++)
-            TRY(compile(
-                variant,
-                gpu_fold_kind((subtree_t){.reads_partials = ends & 1, .writes_partials = ends & 2}),
-                sources, sm));
+static redop_status_t compile_subtree_folds(variant_t *variant, int ranks, int sm) {
+    for (int sources = 1; sources <= MAX_SUBTREES && sources <= ranks; sources++) {
+        for (int ends = 1; ends <= 3; ends++) {
+            const subtree_t subtree = {
+                .sources = sources, .reads_partials = ends & 1, .writes_partials = ends & 2};
+            TRY(compile(gpu_fold_key(variant, subtree), sm));
+        }
+    }
     return REDOP_OK;
 }
 
@@ -50,9 +50,9 @@ redop_status_t redop_precompile(const char *name, redop_type_t type, unsigned fl
     TRY(op_resolve(&op, name, type, flags, true));
     if (!(op.named->traits & OP_BUILT_IN))
         TRY(kernel_describe(&(variant_t){.definition = op.variant->definition, .type = op.type}));
-    TRY(compile(NULL, KERNEL_PUT, 0, sm));
-    TRY(compile(NULL, KERNEL_GUARD, 0, sm));
-    TRY(compile(op.variant, KERNEL_FOLD, gpu_fold_ranks(op.variant, ranks), sm));
+    TRY(compile((kernel_key_t){.kind = KERNEL_PUT}, sm));
+    TRY(compile((kernel_key_t){.kind = KERNEL_GUARD}, sm));
+    TRY(compile(gpu_fold_key(op.variant, whole_tree(ranks)), sm));
     if (flags & REDOP_FOR_NODES)
         TRY(compile_subtree_folds(op.variant, ranks, sm));
     if (ranks == 1 || ranks > MAX_PEERS)

@@ -15,9 +15,9 @@ enum {
     COMPLEX = REDOP_KIND_COMPLEX,
 };
 
-#define BUILTIN(op, kinds_taken, kinds_compiled, op_traits, text)                                  \
+#define BUILTIN(op, kinds_taken, kinds_compiled, op_traits, ...)                                   \
     {.name = #op,                                                                                  \
-     .summary = (text),                                                                            \
+     .summary = __VA_ARGS__,                                                                       \
      .source = "#include <redop/ops/" #op ".h>\n",                                                 \
      .takes = (kinds_taken),                                                                       \
      .compiled = (kinds_compiled),                                                                 \

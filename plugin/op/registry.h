@@ -22,13 +22,22 @@ enum {
     MAX_OP_NAME = 63,
 };
 
+/* An op as one of <redop/atomic.cuh>. */
+typedef struct {
+    const char *name; /* NULL if it has no such form */
+    bool adds, rounds;
+    bool has_vector; /* on 16-bit floats, from sm_90 */
+} atomic_form_t;
+
 typedef struct definition {
     const char *name, *summary;
     const char *source;  /* what the compilers get */
     const char *text;    /* a user's source without what names its file, or NULL */
     const char *refusal; /* why a user's op may not run, or NULL */
     unsigned takes, compiled, traits;
-    uint32_t signature; /* equal on ranks that run the same code */
+    atomic_form_t atomic;
+    const char *switch_form; /* its combine as a redop::multimem::op, or NULL */
+    uint32_t signature;      /* equal on ranks that run the same code */
     _Atomic(struct variant *) variants;
 } definition_t;
 

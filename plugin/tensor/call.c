@@ -1,7 +1,6 @@
 #include "tensor/call.h"
 
 #include <inttypes.h>
-#include <stdarg.h>
 
 static report_page_t fault_word;
 static _Thread_local const char *last_path = "none";
@@ -103,35 +102,6 @@ redop_status_t call_begin(tensor_call_t *call, const buffer_t *buffers, size_t c
 redop_status_t call_end(const tensor_call_t *call, redop_status_t status) {
     device_leave(&call->scope);
     return status;
-}
-
-/* A kind is known by its address, so each is made once and kept. */
-typedef struct known_kind {
-    kernel_kind_t kind;
-    struct known_kind *next;
-    char defines[256];
-} known_kind_t;
-
-redop_status_t call_kernel(const tensor_call_t *call, gpu_function_t *kernel, variant_t *variant,
-                           const kernel_kind_t *pattern, ...) {
-    static _Atomic(known_kind_t *) all;
-    known_kind_t wanted = {*pattern, atomic_load(&all), ""}, *known = wanted.next;
-    va_list arguments;
-    va_start(arguments, pattern);
-    vsnprintf(wanted.defines, sizeof wanted.defines, pattern->defines, arguments);
-    va_end(arguments);
-    while (known &&
-           (known->kind.header != pattern->header || strcmp(known->defines, wanted.defines) != 0))
-        known = known->next;
-    if (!known) {
-        if (!(known = malloc(sizeof *known)))
-            return FAIL_NO_MEMORY();
-        *known = wanted;
-        known->kind.defines = known->defines;
-        while (!atomic_compare_exchange_weak(&all, &known->next, known)) {
-        }
-    }
-    return kernel_get(kernel, variant, &known->kind, 0, &call->device);
 }
 
 redop_status_t call_borrow(const tensor_call_t *call, char **scratch, size_t bytes) {

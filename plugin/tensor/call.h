@@ -40,10 +40,6 @@ redop_status_t call_begin(tensor_call_t *call, const buffer_t *buffers, size_t c
 /* Returns `status`. */
 redop_status_t call_end(const tensor_call_t *call, redop_status_t status);
 
-/* kernel_get, for a kind whose `defines` is a printf format for the arguments that follow. */
-redop_status_t call_kernel(const tensor_call_t *call, gpu_function_t *kernel, variant_t *variant,
-                           const kernel_kind_t *pattern, ...);
-
 /* What redop_tensor_last_path is to say. */
 void call_took(const char *path);
 

@@ -1,33 +1,23 @@
 /* redop_scatter_reduce: its checks, and the choice of where to accumulate. */
 #include "tensor/scatter.h"
 
-static const scatter_op_t scatter_ops[] = {
-    {"sum", "add", .adds = true, .rounds = true, .has_vector = true},
-    {"prod", "mul", .rounds = true},
-    {"min", "min", .has_vector = true},
-    {"max", "max", .has_vector = true},
-    {"min_nan", .atomic = "min_nan"},
-    {"max_nan", .atomic = "max_nan"},
-    {"band", .atomic = "bit_and"},
-    {"bor", .atomic = "bit_or"},
-    {"bxor", .atomic = "bit_xor"},
-};
-
 /* Whether the fast flag selects other code. If not, both ways share a kernel. */
 static bool has_lossy_form(const scatter_t *s) {
     return s->op->adds && (s->dst_type->kind == REDOP_KIND_NARROW || s->dst_type->id == REDOP_F32);
 }
 
-static redop_status_t find_op(const scatter_op_t **found, const op_t *op) {
+static redop_status_t check_atomic_form(const op_t *op) {
+    if (op->named->atomic.name)
+        return op->type->kind != REDOP_KIND_COMPLEX || op->named->atomic.adds
+                   ? REDOP_OK
+                   : FAIL(REDOP_UNSUPPORTED, "redop_scatter_reduce: %s takes only sum",
+                          op->type->name);
     char names[128] = "";
-    for (*found = scatter_ops; *found < scatter_ops + COUNT_OF(scatter_ops); ++*found) {
-        if (strcmp((*found)->name, op->named->name) == 0)
-            return op->type->kind != REDOP_KIND_COMPLEX || (*found)->adds
-                       ? REDOP_OK
-                       : FAIL(REDOP_UNSUPPORTED, "redop_scatter_reduce: %s takes only sum",
-                              op->type->name);
-        list_append(names, sizeof names, (*found)->name);
-    }
+    const char *name;
+    definition_t *other;
+    for (size_t i = 0; redop_op_at(i, &name, NULL); i++)
+        if (registry_find(&other, name) == REDOP_OK && other->atomic.name)
+            list_append(names, sizeof names, name);
     return FAIL(
         REDOP_UNSUPPORTED,
         "redop_scatter_reduce: op \"%s\" has no atomic form; use one of %s, or sort the rows "
@@ -47,7 +37,8 @@ redop_status_t redop_scatter_reduce(redop_t op, const void *src, const void *ind
                     call.function, flags);
     scatter_t s = {
         .src_type = op->type, .src = src, .dst = dst, .count = count, .width = width, .rows = rows};
-    TRY(find_op(&s.op, op));
+    TRY(check_atomic_form(op));
+    s.op = &op->named->atomic;
     if (op->type->kind == REDOP_KIND_COMPLEX) { /* a row of twice as many reals */
         s.src_type = type_find(op->type->id == REDOP_C64 ? REDOP_F32 : REDOP_F64);
         s.width *= 2;

@@ -5,13 +5,7 @@
 #include "tensor/call.h"
 
 typedef struct {
-    const char *name, *atomic; /* as redop_create and <redop/atomic.cuh> know it */
-    bool adds, rounds;
-    bool has_vector; /* on 16-bit floats, from sm_90 */
-} scatter_op_t;
-
-typedef struct {
-    const scatter_op_t *op;
+    const atomic_form_t *op;
     const type_t *src_type, *dst_type;
     const char *src;
     char *dst;
@@ -26,9 +20,9 @@ redop_status_t scatter_by_atomics(const tensor_call_t *call, const scatter_t *s)
 /* Accumulates a narrow float in f32 scratch, and rounds it once. dst has at least one row. */
 redop_status_t scatter_in_f32(const tensor_call_t *call, const scatter_t *s);
 
-/* `which` names one of the kernels of kernels/tensor/scatter.cuh. */
+/* `which` is one of the kernels of kernels/tensor/scatter.cuh. */
 redop_status_t scatter_kernel(gpu_function_t *kernel, const tensor_call_t *call, const scatter_t *s,
-                              const char *which, size_t lanes);
+                              uint32_t which, size_t lanes);
 
 /* As many elements of a row as one atomic can take, and one if that would not fill a word. */
 size_t scatter_lanes(const scatter_t *s, int sm);

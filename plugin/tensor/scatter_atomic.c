@@ -3,13 +3,15 @@
 #include "tensor/scatter.h"
 
 redop_status_t scatter_kernel(gpu_function_t *kernel, const tensor_call_t *call, const scatter_t *s,
-                              const char *which, size_t lanes) {
-    static const kernel_kind_t pattern = {
-        "tensor/scatter", "redop_scatter",
-        "#define SCATTER_%s\n#define SCATTER_OP %s\n#define SCATTER_SRC %s\n"
-        "#define SCATTER_DST %s\n#define SCATTER_LANES %zu\n#define SCATTER_FAST %d"};
-    return call_kernel(call, kernel, NULL, &pattern, which, s->op->atomic, s->src_type->row,
-                       s->dst_type->row, lanes, s->fast);
+                              uint32_t which, size_t lanes) {
+    static const kernel_kind_t kind = {"tensor/scatter",
+                                       "redop_scatter",
+                                       {"SCATTER_KERNEL", "SCATTER_LANES", "SCATTER_FAST"},
+                                       {"SCATTER_OP", "SCATTER_SRC", "SCATTER_DST"}};
+    const kernel_key_t key = {.kind = &kind,
+                              .numbers = {which, (uint32_t)lanes, s->fast},
+                              .words = {s->op->name, s->src_type->row, s->dst_type->row}};
+    return kernel_get(kernel, &key, &call->device);
 }
 
 static bool packs_fit(const scatter_t *s, size_t lanes) {
@@ -48,7 +50,7 @@ static redop_status_t launch(const tensor_call_t *call, const scatter_t *s,
     }
     gpu_function_t kernel;
     call_took(by_table ? "scatter-table" : "scatter-direct");
-    TRY(scatter_kernel(&kernel, call, s, by_table ? "BY_TABLE" : "DIRECT", lanes));
+    TRY(scatter_kernel(&kernel, call, s, by_table ? SCATTER_BY_TABLE : SCATTER_DIRECT, lanes));
     return kernel_launch(kernel, blocks, threads, call->stream, (void *[]){params});
 }
 

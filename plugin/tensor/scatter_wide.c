@@ -30,15 +30,19 @@ static size_t lanes_that_fit(const scatter_t *s, size_t width, size_t lanes) {
 
 static redop_status_t get_converter(converter_t *c, const tensor_call_t *call, const scatter_t *s,
                                     size_t rows, size_t width) {
-    static const kernel_kind_t pattern = {
-        "tensor/scatter_convert", "redop_convert",
-        "#define CONVERT_TYPE %s\n#define CONVERT_LANES %zu\n#define CONVERT_WIDENS %d"};
+    static const kernel_kind_t kind = {"tensor/scatter_convert",
+                                       "redop_convert",
+                                       {"CONVERT_LANES", "CONVERT_WIDENS"},
+                                       {"CONVERT_TYPE"}};
     size_t lanes = lanes_that_fit(s, width, 4);
     c->params = (convert_params_t){.narrow = s->dst, .width = width / lanes};
     c->blocks = min_size(divide_up(max_size(rows, 1) * c->params.width, SCATTER_THREADS),
                          (size_t)call->device.multiprocessors * CONVERT_BLOCKS_PER_MULTIPROCESSOR);
-    TRY(call_kernel(call, &c->widen, NULL, &pattern, s->dst_type->row, lanes, true));
-    return call_kernel(call, &c->narrow, NULL, &pattern, s->dst_type->row, lanes, false);
+    kernel_key_t key = {
+        .kind = &kind, .numbers = {(uint32_t)lanes, true}, .words = {s->dst_type->row}};
+    TRY(kernel_get(&c->widen, &key, &call->device));
+    key.numbers[1] = false;
+    return kernel_get(&c->narrow, &key, &call->device);
 }
 
 static redop_status_t convert(const tensor_call_t *call, converter_t *c, gpu_function_t half) {
@@ -83,12 +87,13 @@ static sparse_layout_t lay_out(const scatter_t *s) {
 }
 
 static redop_status_t count_rows(const tensor_call_t *call, const scatter_t *s, row_map_t map) {
-    static const kernel_kind_t pattern = {"tensor/scatter_map", "redop_count_rows",
-                                          "#define SCATTER_COUNT_ROWS"};
+    static const kernel_kind_t kind = {.header = "tensor/scatter_map",
+                                       .function = "redop_count_rows",
+                                       .numbers = {"SCATTER_COUNT_ROWS"}};
     indices_t index = s->index;
     uint64_t count = s->count;
     gpu_function_t kernel;
-    TRY(call_kernel(call, &kernel, NULL, &pattern));
+    TRY(kernel_get(&kernel, &(kernel_key_t){.kind = &kind, .numbers = {true}}, &call->device));
     return kernel_launch(kernel, scatter_blocks(count, SCATTER_THREADS), SCATTER_THREADS,
                          call->stream, (void *[]){&map, &index, &count});
 }
@@ -114,7 +119,7 @@ static redop_status_t launch_sparse(const tensor_call_t *call, const scatter_t *
     gpu_function_t update;
     call_took("scatter-sparse");
     TRY(get_converter(&converter, call, s, layout->most_copies, s->width));
-    TRY(scatter_kernel(&update, call, &both, "SPARSE", lanes));
+    TRY(scatter_kernel(&update, call, &both, SCATTER_SPARSE, lanes));
     converter.params.wide = wide.dst;
     converter.params.map = map;
 

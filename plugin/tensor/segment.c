@@ -2,12 +2,13 @@
 
 #include "cuda/fold.h"
 
-#define RUN_DEFINES "#define SEGMENT_READING %u\n#define SEGMENT_RUN %u\n#define SEGMENT_FLAT %d\n"
+#define RUN_MACROS "SEGMENT_READING", "SEGMENT_RUN", "SEGMENT_FLAT"
 static const kernel_kind_t GENERAL = {"tensor/segment", "redop_segment",
-                                      RUN_DEFINES "#define SEGMENT_PASS %u"};
+                                      .numbers = {RUN_MACROS, "SEGMENT_PASS"}};
 static const kernel_kind_t BATCH = {"tensor/segment_batch", "redop_segment",
-                                    RUN_DEFINES "#define SEGMENT_ALIGNED %u"};
-static const kernel_kind_t RAGGED = {"tensor/segment_ragged", "redop_segment", RUN_DEFINES};
+                                    .numbers = {RUN_MACROS, "SEGMENT_ALIGNED"}};
+static const kernel_kind_t RAGGED = {"tensor/segment_ragged", "redop_segment",
+                                     .numbers = {RUN_MACROS}};
 
 /* For each multiprocessor. */
 enum {
@@ -114,16 +115,24 @@ static redop_status_t launch_kernel(plan_t *plan, gpu_function_t kernel, size_t 
                          (void *[]){p, (void *)call->op->bytes});
 }
 
+static redop_status_t get_kernel(gpu_function_t *kernel, const plan_t *plan, kernel_key_t key) {
+    key.variant = plan->call->op->variant;
+    return kernel_get(kernel, &key, &plan->call->device);
+}
+
 static redop_status_t launch(plan_t *plan, uint32_t pass, size_t jobs, size_t blocks_each) {
     gpu_function_t kernel;
-    variant_t *variant = plan->call->op->variant;
     if (pass == PASS_MERGE || pass == PASS_FIXED_MERGE) /* the layout of src no longer matters */
-        TRY(call_kernel(plan->call, &kernel, variant, &GENERAL,
-                        plan->reading == READ_ACROSS ? READ_ACROSS : READ_GATHER, plan->merge_run,
-                        true, pass));
+        TRY(get_kernel(
+            &kernel, plan,
+            (kernel_key_t){.kind = &GENERAL,
+                           .numbers = {plan->reading == READ_ACROSS ? READ_ACROSS : READ_GATHER,
+                                       plan->merge_run, true, pass}}));
     else
-        TRY(call_kernel(plan->call, &kernel, variant, &GENERAL, plan->reading, plan->run,
-                        is_flat(&plan->params), pass));
+        TRY(get_kernel(
+            &kernel, plan,
+            (kernel_key_t){.kind = &GENERAL,
+                           .numbers = {plan->reading, plan->run, is_flat(&plan->params), pass}}));
     return launch_kernel(plan, kernel, jobs, blocks_each);
 }
 
@@ -149,8 +158,8 @@ static redop_status_t reduce_in_batches(plan_t *plan) {
     uint32_t aligned = ((uintptr_t)p->src | (size_t)p->outer.strides[0] | run * size) % 16 == 0;
     gpu_function_t kernel;
     call_took("segments-batched");
-    TRY(call_kernel(plan->call, &kernel, plan->call->op->variant, &BATCH, plan->reading, run, true,
-                    aligned));
+    TRY(get_kernel(&kernel, plan,
+                   (kernel_key_t){.kind = &BATCH, .numbers = {plan->reading, run, true, aligned}}));
     shape_warp(p, 0, p->length, run);
     return launch_kernel(plan, kernel, divide_up(p->segments, segment_batch(run * (uint32_t)size)),
                          BLOCKS_TO_FILL);
@@ -191,7 +200,8 @@ static redop_status_t reduce_short(plan_t *plan) {
         return launch(plan, PASS_SHORT, p->segments, BLOCKS_TO_FILL);
     gpu_function_t kernel;
     call_took("segments-ragged");
-    TRY(call_kernel(call, &kernel, call->op->variant, &RAGGED, plan->reading, plan->run, true));
+    TRY(get_kernel(&kernel, plan,
+                   (kernel_key_t){.kind = &RAGGED, .numbers = {plan->reading, plan->run, true}}));
     return kernel_launch(kernel, divide_up(p->segments, SEGMENT_THREADS), SEGMENT_THREADS,
                          call->stream, (void *[]){p, (void *)call->op->bytes});
 }

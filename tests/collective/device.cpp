@@ -138,6 +138,34 @@ TEST(DeviceCollectives, AGraphReplaysWithNewDataWhenARankIsLate) {
     });
 }
 
+TEST(DeviceCollectives, AGroupOfGradientsIsOneKernel) {
+    constexpr size_t calls = 100;
+    on_each_route([](redop_comm_t comm, redop_t sum) {
+        for (size_t count : {1 << 10, 64 << 10}) {
+            char *buffer = world::arena(false);
+            cudaGraph_t graph;
+            cudaGraphExec_t executable;
+            fill(buffer, calls * count, static_cast<float>(world::rank() + 1));
+            gpu::check(cudaStreamBeginCapture(world::stream(), cudaStreamCaptureModeGlobal));
+            ASSERT_OK(redop_group_start());
+            for (char *at = buffer; at < buffer + 4 * calls * count; at += 4 * count)
+                EXPECT_OK(redop_allreduce(at, at, count, REDOP_F32, sum, comm, world::stream()));
+            ASSERT_OK(redop_group_end());
+            gpu::check(cudaStreamEndCapture(world::stream(), &graph));
+            size_t nodes = 0;
+            gpu::check(cudaGraphGetNodes(graph, nullptr, &nodes));
+            const bool is_peer = std::string(redop_comm_last_path(comm)).rfind("peer-", 0) == 0;
+            EXPECT_TRUE(!is_peer || nodes == 3) << nodes; // Two keep it in the stream's order.
+            gpu::check(cudaGraphInstantiate(&executable, graph, 0));
+            gpu::check(cudaGraphLaunch(executable, world::stream()));
+            world::wait();
+            EXPECT_TRUE(all_equal(buffer, calls * count, 3));
+            cudaGraphExecDestroy(executable);
+            cudaGraphDestroy(graph);
+        }
+    });
+}
+
 // Rank 1 makes its calls only after rank 0's have returned, and each call needs the last one's
 // result from another stream.
 TEST(DeviceCollectives, CallsAreAsynchronousAndOrderedAcrossStreams) {

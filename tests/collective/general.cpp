@@ -72,9 +72,12 @@ TEST(General, EveryBuiltInOpHasItsOwnKernelsBits) {
 TEST(ManyRanks, MatchTheOracle) {
     const bool restricted = getenv("NCCL_ALGO");
     size_t seed = 1;
-    for (auto [ranks, path] : {std::pair{13, Path::small},
+    for (auto [ranks, path] : {std::pair{12, Path::small},
+                               {12, Path::large},
+                               {13, Path::small},
                                {13, Path::large},
                                {16, Path::small},
+                               {16, Path::large},
                                {16, Path::registered},
                                {18, Path::large_messages}}) {
         for (const oracle::Op &op :

@@ -68,8 +68,9 @@ protected:
     std::vector<Pool> pools;
     std::map<std::string, size_t> paths;
 
-    Call draw(size_t at) {
-        const Pool &pool = pools[shared() % pools.size()];
+    // A call that `follows` another has its op and mostly its stream, so that a group has lists.
+    Call draw(size_t at, const Call *follows) {
+        const Pool &pool = follows ? *follows->pool : pools[shared() % pools.size()];
         Call call = {&pool, static_cast<Collective>(shared() % 3), 0, 0, at, 0, 0, false};
         size_t most = shared() % 16 ? size_t{2} << shared() % 11 : pool.elements / RANKS;
         call.count = 1 + shared() % most;
@@ -79,15 +80,18 @@ protected:
             call.count = std::max<size_t>(call.count - call.count % 16, 1);
         }
         call.root = static_cast<int>(shared() % RANKS);
-        call.stream = static_cast<int>(own() % world::STREAMS);
+        call.stream =
+            follows && own() % 16 ? follows->stream : static_cast<int>(own() % world::STREAMS);
         call.in_place = shared() % 8 == 0 && pool.in_size == pool.out_size;
         return call;
     }
 
     std::vector<Call> draw_batch(size_t most) {
         std::vector<Call> calls;
+        const size_t run = size_t{1} << shared() % 8;
         for (size_t at = 0; calls.size() < most && at < OUTPUT_BYTES;) {
-            const Call &call = calls.emplace_back(draw(at));
+            const bool follows = !calls.empty() && shared() % run;
+            const Call &call = calls.emplace_back(draw(at, follows ? &calls.back() : nullptr));
             at += (call.in_place ? call.inputs() : call.count) * call.pool->out_size / 16 * 16 + 16;
         }
         return calls;
@@ -128,18 +132,17 @@ protected:
     }
 
     void run_batch(const std::vector<Call> &calls, redop_comm_t comm, char *arena) {
-        enum { IN_A_GRAPH, IN_A_GROUP, WAYS = 8 };
-        const uint64_t way = shared() % WAYS;
+        const bool in_a_graph = shared() % 8 == 0, in_a_group = shared() % 2;
         auto issue_all = [&] {
+            ASSERT_OK(in_a_group ? redop_group_start() : REDOP_OK);
             for (const Call &call : calls)
-                issue(call, comm, arena, world::stream(way == IN_A_GRAPH ? 0 : call.stream));
+                issue(call, comm, arena, world::stream(in_a_graph ? 0 : call.stream));
+            ASSERT_OK(in_a_group ? redop_group_end() : REDOP_OK);
         };
-        ASSERT_OK(way == IN_A_GROUP ? redop_group_start() : REDOP_OK);
-        if (way == IN_A_GRAPH)
+        if (in_a_graph)
             world::replay_twice(issue_all);
         else
             issue_all();
-        ASSERT_OK(way == IN_A_GROUP ? redop_group_end() : REDOP_OK);
         world::wait();
         ASSERT_OK(redop_comm_status(comm));
     }

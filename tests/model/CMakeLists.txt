@@ -1,5 +1,6 @@
 set(check ${CMAKE_CURRENT_SOURCE_DIR}/check)
 redop_test(model_peer_2 COMMAND ${check} peer 2 3 1 2 3 4)
 redop_test(model_peer_3 COMMAND ${check} peer 3 1)
+redop_test(model_lists_2 COMMAND ${check} lists 2 4 1 2)
 redop_test(model_shared_3 COMMAND ${check} shared 3 3 1 2)
 redop_test(model_outbox_2 COMMAND ${check} outbox 2 5 1 2)

@@ -1,5 +1,5 @@
-/* The protocol of kernels/collective/{peer_call,pipeline,ll,simple}.cuh: one warp group on each of
- * N ranks, making any sequence of calls for ever. Counters wrap at 4. Memory is sequentially
+/* The protocol of kernels/collective/{peer_call,pipeline,ll,simple}.cuh: one warp group of one
+ * channel on each of N ranks, taking any turns for ever. Counters wrap at 4. Memory is sequentially
  * consistent, so this checks who may write what when, and not the fences.
  *
  * A writer asserts that what it overwrites has been read, and a reader that it gets the data that

@@ -181,6 +181,30 @@ TEST_F(Order, CommunicatorsThatShareResourcesKeepItWithEachOther) {
     EXPECT_TRUE(holds(out, 2 * SMALL, 3) && served(child));
 }
 
+TEST_F(Rules, AGroupOfGradientsIsOneKernelOnAnyStreams) {
+    constexpr size_t calls = 100;
+    Comm comm;
+    connect(comm);
+    for (size_t count : {1 << 10, 32 << 10}) {
+        auto group = [&] {
+            follow(other, stream);
+            ncclGroupStart();
+            for (size_t i = 0; i < calls; i++)
+                ncclAllReduce(in + i * count, in + i * count, count, ncclFloat, ncclSum, comm,
+                              i % 2 ? other : stream);
+            EXPECT_NCCL(ncclGroupEnd());
+            follow(stream, other);
+        };
+        load();
+        group();
+        Graph graph(stream, group);
+        EXPECT_TRUE(is_stock() || graph.nodes(cudaGraphNodeTypeKernel).size() == 1);
+        graph.launch(stream);
+        stream.wait();
+        EXPECT_TRUE(holds(in, calls * count, 6) && served(comm));
+    }
+}
+
 // NCCL launches a group's communicators in an order of its own.
 TEST_F(Order, RanksMayListAGroupsCommunicatorsDifferently) {
     Comm first, second;

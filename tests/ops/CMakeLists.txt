@@ -11,6 +11,7 @@ redop_test(ops COMMAND ops_test --gtest_filter=-Gpu*)
 redop_test(gpu_ops GPU COST 30 COMMAND ops_test --gtest_filter=Gpu*)
 
 redop_test_program(kernel_test SOURCES kernel_test.cpp multimem_test.cpp LIBRARIES redop_support redop)
+target_compile_definitions(kernel_test PRIVATE REDOP_PTXAS="${CUDAToolkit_BIN_DIR}/ptxas")
 redop_test(kernels_compile COMMAND kernel_test --gtest_filter=Kernels.*)
 redop_test(multimem_assembles COMMAND kernel_test --gtest_filter=Multimem.*)
 

@@ -114,6 +114,36 @@ TEST(Kernels, PeerKernelsAwaitThePreviousKernelFirst) {
     }
 }
 
+TEST(Kernels, PeerKernelsSpillNothingUpTo72Ranks) {
+    SKIP_WITHOUT_NVRTC();
+    if (!std::filesystem::exists(REDOP_PTXAS))
+        GTEST_SKIP() << "it needs the CUDA Toolkit's ptxas";
+    const std::tuple<const char *, const char *, int> jobs[] = {
+        {"sum", "BF16", 2},  {"avg", "BF16", 7},       {"avg", "F32", 8},
+        {"avg", "BF16", 12}, {"premulsum", "F16", 16}, {"avg", "F32", 72}};
+    sandbox::in_parallel(2 * std::size(jobs), [&](size_t i) {
+        const auto [op, type, ranks] = jobs[i / 2];
+        const sandbox::Folder folder;
+        const char *kernel = i % 2 ? "collective/ll" : "collective/simple";
+        const sandbox::Outcome assembled = sandbox::run(
+            {REDOP_PTXAS, "-arch=sm_90", "--warn-on-spills", "--warning-as-error", "-o",
+             folder.path() / "out", folder.write("in.ptx", ptx_of(op, type, ranks, kernel, 90))});
+        EXPECT_EQ(assembled.status, 0) << kernel << ", " << ranks << " ranks: " << assembled.output;
+    });
+}
+
+// Narrow lanes that are taken apart after each load would leave only one load in flight.
+TEST(Kernels, AFoldsLoadsStayWholeWordsUntilTheyAreUsed) {
+    SKIP_WITHOUT_NVRTC();
+    const std::string ptx = ptx_of("sum", "BF16", 4, "fold/fold", 90);
+    const std::string load = "ld.global.L1::no_allocate.v4.u32";
+    size_t first = ptx.find(load, ptx.find(".entry")), eighth = first;
+    for (int i = 1; i < 8; i++)
+        eighth = ptx.find(load, eighth + 1);
+    ASSERT_NE(eighth, std::string::npos);
+    EXPECT_FALSE(holds(ptx.substr(first, eighth - first), "%rs"));
+}
+
 size_t occurrences(const std::string &text, const std::string &words) {
     size_t count = 0;
     for (size_t at = text.find(words); at != std::string::npos; at = text.find(words, at + 1))

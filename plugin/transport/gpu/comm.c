@@ -39,10 +39,9 @@ redop_status_t gpu_load_fold(const gpu_comm_t *comm, const op_t *op, subtree_t s
     const kernel_key_t key = gpu_fold_key(op->variant, subtree);
     kernel_choice_t kernel;
     if (key.ranks == 0)
-        TRY(kernel_get(&kernel.function, NULL, KERNEL_PUT, 0, &comm->device));
-    return takes_general
-               ? kernel_choose(&kernel, &key, &comm->device)
-               : kernel_get(&kernel.function, key.variant, key.kind, key.ranks, &comm->device);
+        TRY(kernel_get(&kernel.function, &(kernel_key_t){.kind = KERNEL_PUT}, &comm->device));
+    return takes_general ? kernel_choose(&kernel, &key, &comm->device)
+                         : kernel_get(&kernel.function, &key, &comm->device);
 }
 
 redop_status_t gpu_close_call(gpu_comm_t *comm, const call_t *call, tally_t tally) {
@@ -50,7 +49,7 @@ redop_status_t gpu_close_call(gpu_comm_t *comm, const call_t *call, tally_t tall
     uint64_t bytes = call_output_bytes(call);
     char *output = call->recv;
     gpu_function_t kernel;
-    TRY(kernel_get(&kernel, NULL, &KERNEL_GUARD[GUARD_CLOSE], 0, &comm->device));
+    TRY(kernel_get(&kernel, &(kernel_key_t){.kind = &KERNEL_GUARD[GUARD_CLOSE]}, &comm->device));
     TRY(kernel_launch(kernel, 1, FOLD_THREADS, call->stream,
                       (void *[]){&comm->status, &tally.own, &tally.votes, &tally.tallies,
                                  &tally.weight, &failure, &output, &bytes}));

@@ -18,7 +18,7 @@ typedef struct {
 /* A kernel that there is no room for is loaded later, or stood in for. */
 static void add(kernel_set_t *set, kernel_key_t key) {
     for (const kernel_key_t *at = set->keys; at < set->keys + set->count; at++)
-        if (at->variant == key.variant && at->kind == key.kind && at->ranks == key.ranks)
+        if (kernel_keys_equal(at, &key))
             return;
     if (set->if_wanted && !kernel_is_wanted(&key))
         return;
@@ -29,8 +29,8 @@ static void add(kernel_set_t *set, kernel_key_t key) {
 
 static void add_peer_kernels(kernel_set_t *set) {
     if (variant_fits_lines(set->variant))
-        add(set, (kernel_key_t){set->variant, KERNEL_LL, set->comm->base.ranks});
-    add(set, (kernel_key_t){set->variant, KERNEL_SIMPLE, set->comm->base.ranks});
+        add(set, peer_kernel_key(set->variant, true, set->comm->base.ranks));
+    add(set, peer_kernel_key(set->variant, false, set->comm->base.ranks));
 }
 
 static redop_status_t add_fold(void *data, subtree_t subtree) {
@@ -92,13 +92,13 @@ redop_status_t load_first_kernels(gpu_comm_t *comm, const redop_comm_options_t *
         for (size_t i = 0; has_family(options, family) && i < COUNT_OF(kinds); i++)
             add(&set, kernel_general(kinds[i], family));
     for (size_t i = 0; i < COUNT_OF(KERNEL_GUARD); i++)
-        add(&set, (kernel_key_t){NULL, &KERNEL_GUARD[i], 0});
+        add(&set, (kernel_key_t){.kind = &KERNEL_GUARD[i]});
     if (comm->base.ranks == 1 || may_be_peer)
         add_each_op(&set, options, comm->base.ranks == 1 ? add_local_kernels : add_peer_kernels);
     load(&set);
     gpu_function_t guard;
     for (size_t i = 0; i < COUNT_OF(KERNEL_GUARD); i++)
-        TRY(kernel_get(&guard, NULL, &KERNEL_GUARD[i], 0, &comm->device));
+        TRY(kernel_get(&guard, &(kernel_key_t){.kind = &KERNEL_GUARD[i]}, &comm->device));
     return REDOP_OK;
 }
 

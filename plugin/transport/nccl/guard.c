@@ -6,7 +6,7 @@
 static redop_status_t launch(const gpu_comm_t *comm, const call_t *call, int which, size_t threads,
                              void **parameters) {
     gpu_function_t kernel;
-    TRY(kernel_get(&kernel, NULL, &KERNEL_GUARD[which], 0, &comm->device));
+    TRY(kernel_get(&kernel, &(kernel_key_t){.kind = &KERNEL_GUARD[which]}, &comm->device));
     return kernel_launch(kernel, 1, threads, call->stream, parameters);
 }
 

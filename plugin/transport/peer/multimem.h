@@ -8,13 +8,8 @@
 redop_status_t multimem_connect(gpu_comm_t *comm, const settings_t *settings);
 void multimem_disconnect(gpu_comm_t *comm);
 
-const kernel_kind_t *multimem_find_kernel(const gpu_comm_t *comm, const op_t *op);
-
-/* NULL if this op does not go through the switch. */
-static inline const kernel_kind_t *multimem_kernel(const gpu_comm_t *comm, const op_t *op) {
-    return comm->peer->multimem ? multimem_find_kernel(comm, op) : NULL;
-}
-
+/* Whether large calls of this op go through the switch. */
+bool multimem_takes(const gpu_comm_t *comm, const op_t *op);
 redop_status_t multimem_get(gpu_function_t *kernel, const gpu_comm_t *comm, const op_t *op);
 
 #endif

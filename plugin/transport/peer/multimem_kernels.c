@@ -5,25 +5,6 @@
 #include "cuda/nvrtc.h"
 #include "transport/peer/multimem.h"
 
-#define KIND(op, mean, stand_in)                                                                   \
-    {                                                                                              \
-        "collective/multimem", "redop_multimem",                                                   \
-            "#define REDOP_SWITCH_OP " #op "\n#define REDOP_SWITCH_MEAN " #mean                    \
-            "\n#define REDOP_SWITCH_STAND_IN " #stand_in                                           \
-    }
-#define THROUGH(op, mean)                                                                          \
-#op, { KIND(op, mean, 0), KIND(op, mean, 1) }
-
-/* Integer min and max arrive here as minmax. */
-static const struct {
-    const char *ours, *switch_op;
-    kernel_kind_t kinds[2];
-} ops[] = {{"sum", THROUGH(add, 0)},        {"premulsum", THROUGH(add, 0)},
-           {"sumpostdiv", THROUGH(add, 0)}, {"avg", THROUGH(add, 1)},
-           {"min", THROUGH(min, 0)},        {"minmax", THROUGH(min, 0)},
-           {"max", THROUGH(max, 0)},        {"band", THROUGH(bit_and, 0)},
-           {"bor", THROUGH(bit_or, 0)},     {"bxor", THROUGH(bit_xor, 0)}};
-
 #define LIST_FORM(op, TYPE, type, how, as, registers) {#op, REDOP_##TYPE},
 static const struct {
     const char *op;
@@ -40,25 +21,31 @@ static bool has_form(const char *op, redop_type_t type) {
 }
 
 /* GPUs on one switch are of one architecture, so every rank answers alike. */
-const kernel_kind_t *multimem_find_kernel(const gpu_comm_t *comm, const op_t *op) {
+bool multimem_takes(const gpu_comm_t *comm, const op_t *op) {
     const variant_t *variant = op->variant;
+    if (!comm->peer->multimem || !variant->definition->switch_form || variant->f32_output)
+        return false;
     bool stand_in = comm->peer->multimem == MULTIMEM_STAND_IN;
     bool wraps = (op->named->traits & OP_AVERAGES) &&
                  (op->type->kind & (REDOP_KIND_SIGNED | REDOP_KIND_UNSIGNED));
     bool too_early = op->type->size == 1 && !stand_in && comm->device.sm < FIRST_FP8_SM;
-    if (variant->f32_output || wraps || too_early)
-        return NULL;
-    for (size_t i = 0; i < COUNT_OF(ops); i++)
-        if (strcmp(ops[i].ours, variant->definition->name) == 0 &&
-            has_form(ops[i].switch_op, variant->type->id))
-            return &ops[i].kinds[stand_in];
-    return NULL;
+    return !wraps && !too_early && has_form(variant->definition->switch_form, variant->type->id);
 }
 
 redop_status_t multimem_get(gpu_function_t *kernel, const gpu_comm_t *comm, const op_t *op) {
+    static const kernel_kind_t kind = {.header = "collective/multimem",
+                                       .function = "redop_multimem",
+                                       .numbers = {"REDOP_SWITCH_MEAN", "REDOP_SWITCH_STAND_IN"},
+                                       .words = {"REDOP_SWITCH_OP"}};
+    const definition_t *definition = op->variant->definition;
+    const bool stand_in = comm->peer->multimem == MULTIMEM_STAND_IN;
+    const kernel_key_t key = {op->variant,
+                              &kind,
+                              comm->base.ranks,
+                              {(definition->traits & OP_AVERAGES) != 0, stand_in},
+                              {definition->switch_form}};
     device_t target = comm->device;
-    if (op->type->size == 1 && comm->peer->multimem == MULTIMEM_ON)
+    if (op->type->size == 1 && !stand_in)
         target.sm |= SM_SPECIFIC;
-    return kernel_get(kernel, op->variant, multimem_find_kernel(comm, op), comm->base.ranks,
-                      &target);
+    return kernel_get(kernel, &key, &target);
 }

@@ -9,13 +9,12 @@
 
 static redop_status_t get_kernel(kernel_choice_t *kernel, gpu_comm_t *comm, const op_t *op,
                                  bool is_ll, bool takes_general) {
-    const kernel_key_t key = {op->variant, is_ll ? KERNEL_LL : KERNEL_SIMPLE, comm->base.ranks};
+    const kernel_key_t key = peer_kernel_key(op->variant, is_ll, comm->base.ranks);
     kernel->general_op = -1;
-    if (!is_ll && multimem_kernel(comm, op))
+    if (!is_ll && multimem_takes(comm, op))
         return multimem_get(&kernel->function, comm, op);
-    return takes_general
-               ? kernel_choose(kernel, &key, &comm->device)
-               : kernel_get(&kernel->function, key.variant, key.kind, key.ranks, &comm->device);
+    return takes_general ? kernel_choose(kernel, &key, &comm->device)
+                         : kernel_get(&kernel->function, &key, &comm->device);
 }
 
 redop_status_t peer_load(gpu_comm_t *comm, const op_t *op, bool takes_general) {
@@ -53,7 +52,7 @@ static bool share_a_list(const call_t *a, const call_t *b) {
  */
 static void plan_list(const gpu_comm_t *comm, call_t *first) {
     scratch_layout_t layout = comm->peer->layout;
-    const bool has_switch = multimem_kernel(comm, &first->op);
+    const bool has_switch = multimem_takes(comm, &first->op);
     if (has_switch)
         layout.slot_bytes /= 2; /* a slot then holds a tile and its result */
     peer_plan_list(&first->plan, &layout, variant_lanes(first->op.variant), first->max_blocks,

@@ -26,7 +26,7 @@ static uint16_t append_once(list_builder_t *builder, const void *record, size_t 
 }
 
 static bool takes_switch(const gpu_comm_t *comm, const call_t *call) {
-    return !call->plan.is_ll && multimem_kernel(comm, &call->op);
+    return !call->plan.is_ll && multimem_takes(comm, &call->op);
 }
 
 void list_begin(list_builder_t *builder, const gpu_comm_t *comm, const call_t *first,
