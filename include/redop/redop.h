@@ -234,7 +234,7 @@ REDOP_API redop_status_t redop_reduce_scatterv(const void *send, void *recv, con
 
 /* Between these two, this thread's calls are only recorded; the outermost end runs them together,
  * which lets one thread drive several ranks. If a call was refused, the end runs none of them and
- * returns that error. */
+ * returns that error. On GPUs, all ranks of a communicator must group its calls alike. */
 REDOP_API redop_status_t redop_group_start(void);
 REDOP_API redop_status_t redop_group_end(void);
 

@@ -4,6 +4,7 @@
  *
  * No call may be paired with another, none may wait for ever, and ranks that group alike must not
  * fail. FLAW leaves out one of the rules, to show that the rule is needed. */
+#include "ranks.pml"
 
 #define NO_LIST_HASH 1
 #define CUTS_MOVE_CALLS 2
@@ -20,30 +21,29 @@ chan handshakes[2 * N] = [2] of { byte, byte }; /* a call, which only the model 
 #define EARLIER_LAUNCHES(rank, i) ((1 << launch_start[OF(rank, i)]) - 1)
 
 inline take_turn() {
-    handshakes[(1 - me) * N + channel] ! i, HASH(me, i);
-    if
-    ::  handshakes[me * N + channel] ? their_call, their_hash ->
+    atomic {
+        (ended[me] & EARLIER_LAUNCHES(me, i)) == EARLIER_LAUNCHES(me, i);
+        WHEN(!failed[me], handshakes[(1 - me) * N + channel] ! i(HASH(me, i)); sent = 1)
+    }
+    atomic {
         if
-        :: their_hash == HASH(me, i) -> assert(their_call == i)
-        :: else -> assert(!group_alike); failed[me] = 1; failed[1 - me] = 1
-        fi
-    ::  failed[me]
-    fi
+        ::  sent && nempty(handshakes[me * N + channel]) ->
+            handshakes[me * N + channel] ? their_call, their_hash;
+            if
+            :: their_hash == HASH(me, i) -> assert(their_call == i)
+            :: else -> assert(!group_alike); failed[me] = 1; failed[1 - me] = 1
+            fi
+        ::  failed[me]
+        fi;
+        ended[me] = ended[me] | 1 << i;
+        sent = 0; their_call = 0; their_hash = 0
+    }
 }
 
 proctype block(byte me; byte channel) {
-    byte i, their_call, their_hash;
+    byte i, sent, their_call, their_hash;
     for (i : 0 .. STEPS - 1) {
-        if
-        ::  (i - FIRST(me, i)) % N == channel ->
-            (ended[me] & EARLIER_LAUNCHES(me, i)) == EARLIER_LAUNCHES(me, i);
-            if
-            :: !failed[me] -> take_turn()
-            :: else
-            fi;
-            ended[me] = ended[me] | 1 << i
-        ::  else
-        fi
+        WHEN((i - FIRST(me, i)) % N == channel, take_turn())
     }
 }
 
