@@ -20,31 +20,38 @@ chan handshakes[2 * N] = [2] of { byte, byte }; /* a call, which only the model 
 #define HASH(rank, i) (FLAW == NO_LIST_HASH -> 0 : list_length[OF(rank, i)])
 #define EARLIER_LAUNCHES(rank, i) ((1 << launch_start[OF(rank, i)]) - 1)
 
-inline take_turn() {
-    atomic {
-        (ended[me] & EARLIER_LAUNCHES(me, i)) == EARLIER_LAUNCHES(me, i);
-        WHEN(!failed[me], handshakes[(1 - me) * N + channel] ! i(HASH(me, i)); sent = 1)
-    }
-    atomic {
-        if
-        ::  sent && nempty(handshakes[me * N + channel]) ->
-            handshakes[me * N + channel] ? their_call, their_hash;
-            if
-            :: their_hash == HASH(me, i) -> assert(their_call == i)
-            :: else -> assert(!group_alike); failed[me] = 1; failed[1 - me] = 1
-            fi
-        ::  failed[me]
-        fi;
-        ended[me] = ended[me] | 1 << i;
-        sent = 0; their_call = 0; their_hash = 0
-    }
+inline find_turn() {
+    do
+    :: i < STEPS && (i - FIRST(me, i)) % N != channel -> i++
+    :: else -> break
+    od;
+    skip
 }
 
 proctype block(byte me; byte channel) {
     byte i, sent, their_call, their_hash;
-    for (i : 0 .. STEPS - 1) {
-        WHEN((i - FIRST(me, i)) % N == channel, take_turn())
-    }
+    atomic { find_turn() }
+    do
+    ::  i == STEPS -> break
+    ::  atomic {
+            i < STEPS && (ended[me] & EARLIER_LAUNCHES(me, i)) == EARLIER_LAUNCHES(me, i);
+            WHEN(!failed[me], handshakes[(1 - me) * N + channel] ! i(HASH(me, i)); sent = 1)
+        }
+        atomic {
+            if
+            ::  sent && nempty(handshakes[me * N + channel]) ->
+                handshakes[me * N + channel] ? their_call, their_hash;
+                if
+                :: their_hash == HASH(me, i) -> assert(their_call == i)
+                :: else -> assert(!group_alike); failed[me] = 1; failed[1 - me] = 1
+                fi
+            ::  failed[me]
+            fi;
+            ended[me] = ended[me] | 1 << i;
+            sent = 0; their_call = 0; their_hash = 0; i++;
+            find_turn()
+        }
+    od
 }
 
 inline choose_lists(rank) {
