@@ -62,7 +62,7 @@ INSTANTIATE_TEST_SUITE_P(
 TEST(Special, TheGeneralKernelsMatchTheOracle) {
     use_suite_settings();
     Team team(5);
-    run_every_path(team, {"premulsum", REDOP_E5M2}, 1);
+    run_every_path(team, {"premulsum", REDOP_F16}, 1);
 }
 
 // Sums of integers have the same bits in the switch's order.

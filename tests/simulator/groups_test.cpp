@@ -152,8 +152,22 @@ TEST_F(Groups, OneThreadMayListTheRanksInAnyOrder) {
 
 TEST_F(Groups, RegisteredCallsAreStagedIfOneRanksAreNot) {
     registered[0] = registered[2] = true;
-    run(all_reduces(5, 100000));
-    EXPECT_STREQ(redop_comm_last_path(team->comm(0)), "peer-staged");
+    const std::vector<Call> calls = all_reduces(5, 100000);
+    for (bool last_is_direct : {false, true}) {
+        submit(calls, 0);
+        submit(calls, 2);
+        ASSERT_OK(redop_group_start());
+        for (const Call &call : calls) {
+            registered[1] = (&call == &calls.back()) == last_is_direct;
+            EXPECT_OK(issue(call, 1));
+        }
+        ASSERT_OK(redop_group_end());
+        team->wait();
+        for (const Call &call : calls)
+            EXPECT_TRUE(is_right(call, 0));
+        EXPECT_STREQ(redop_comm_last_path(team->comm(0)),
+                     last_is_direct ? "peer-direct" : "peer-staged");
+    }
 }
 
 // Streams and buffers differ among the ranks, so each cuts the lists at places of its own.

@@ -19,7 +19,7 @@ REDOP_INLINE Real rounded_product(Real a, Real b) {
 /* The IEEE quotient, for n up to 65,536. The remainder of an estimate is exact, and corrects it far
  * more finely than a quotient by so small an integer comes to a tie. Only an even n can give a tie
  * itself, and only in a subnormal. The signs are placed so as to keep a -0. */
-template <bool MayBeInfinite, bool MayBeSubnormal, class Real>
+template <bool MayBeInfinite, bool MayTie, class Real>
 REDOP_INLINE Real divide_by_count(Real sum, int n) {
     constexpr auto greatest = Real(same<Real, float> ? 0x1.fffffep127 : 0x1.fffffffffffffp1023);
     constexpr auto least = Real(same<Real, float> ? 0x1p-149 : 0x1p-1074);
@@ -31,7 +31,7 @@ REDOP_INLINE Real divide_by_count(Real sum, int n) {
     if (MayBeInfinite) /* Its excess is NaN, which fmin drops. */
         excess = ::fmin(excess, greatest);
     const Real quotient = ::fma(-excess, reciprocal, estimate);
-    if (!MayBeSubnormal || n % 2)
+    if (!MayTie || n % 2)
         return quotient;
     const Real rest = ::fma(-quotient, divisor, sum);
     const Real to_even = ::fma(::copysign(least, rest), Real(0.5), quotient);
@@ -39,13 +39,14 @@ REDOP_INLINE Real divide_by_count(Real sum, int n) {
 }
 
 /* The same for a sum that was scaled by 2^-16. A small sum is scaled back first, or its remainder
- * would underflow; a large one afterwards, or it would overflow. */
+ * would underflow; a large one afterwards, or it would overflow. Scaled back, it is a multiple of
+ * 2^16 of the least subnormal, which no n can divide into a tie. */
 REDOP_INLINE float divide_scaled_by_count(float sum, int n) {
     if ((n & (n - 1)) == 0)
         return redop_mul_f32(sum, 0x1p16F / float(n));
     const bool is_large = ::fabs(sum) >= 1;
     const float quotient =
-        divide_by_count<true, true>(redop_mul_f32(sum, is_large ? 1 : 0x1p16F), n);
+        divide_by_count<true, false>(redop_mul_f32(sum, is_large ? 1 : 0x1p16F), n);
     return redop_mul_f32(quotient, is_large ? 0x1p16F : 1);
 }
 
