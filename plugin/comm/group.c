@@ -18,15 +18,6 @@ typedef struct {
 
 static _Thread_local group_t group;
 
-redop_status_t call_admit(call_t *call) {
-    redop_comm_t comm = call->comm;
-    redop_status_t status = comm->transport->admit ? comm->transport->admit(call) : REDOP_OK;
-    if (status != REDOP_OK && status != REDOP_INVALID && status != REDOP_UNSUPPORTED &&
-        !comm->tells_refusals)
-        comm->transport->fail(comm, failure_of_rank(FAILED_LOCALLY, (uint32_t)comm->rank));
-    return status;
-}
-
 static void account(const call_t *call) {
     redop_comm_t comm = call->comm;
     if (call->refused)

@@ -4,10 +4,6 @@
 
 #include "transport/call.h"
 
-/* The transport's admit. If that fails for a reason other than the caller's arguments, the other
- * ranks are about to wait for this one, so it fails a communicator that cannot tell them. */
-redop_status_t call_admit(call_t *call);
-
 /* Takes over call->shape.offsets. */
 redop_status_t group_submit(call_t *call);
 

@@ -22,3 +22,12 @@ void call_signature(const call_t *call, uint32_t signature[SIGNATURE_WORDS]) {
     signature[SIGN_COUNT_LOW] = (uint32_t)count;
     signature[SIGN_COUNT_HIGH] = (uint32_t)(count >> 32);
 }
+
+redop_status_t call_admit(call_t *call) {
+    redop_comm_t comm = call->comm;
+    redop_status_t status = comm->transport->admit ? comm->transport->admit(call) : REDOP_OK;
+    if (status != REDOP_OK && status != REDOP_INVALID && status != REDOP_UNSUPPORTED &&
+        !comm->tells_refusals)
+        comm->transport->fail(comm, failure_of_rank(FAILED_LOCALLY, (uint32_t)comm->rank));
+    return status;
+}

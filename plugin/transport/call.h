@@ -22,6 +22,10 @@ struct call {
     op_t op;
 };
 
+/* The transport's admit. If that fails for a reason other than the caller's arguments, the other
+ * ranks are about to wait for this one, so it fails a communicator that cannot tell them. */
+redop_status_t call_admit(call_t *call);
+
 void call_signature(const call_t *call, uint32_t signature[SIGNATURE_WORDS]);
 
 /* With REDOP_CHECK even an empty call meets the others, whose counts may not be 0. */

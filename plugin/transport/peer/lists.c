@@ -1,0 +1,46 @@
+/* Making work lists of a group's calls on one communicator, and having each planned. */
+#include "transport/peer/multimem.h"
+#include "transport/peer/stages.h"
+
+/* Every rank must answer alike, so this asks nothing of streams or buffers. */
+static bool share_a_list(const call_t *a, const call_t *b) {
+    return a->op.named->signature == b->op.named->signature && a->op.type == b->op.type &&
+           a->op.variant->f32_output == b->op.variant->f32_output && a->max_blocks == b->max_blocks;
+}
+
+/* The switch adds in an order of its own, so a call's neighbours must not decide if it goes there.
+ */
+static void plan_list(const gpu_comm_t *comm, call_t *first) {
+    scratch_layout_t layout = comm->peer->layout;
+    const bool has_switch = multimem_takes(comm, &first->op);
+    if (has_switch)
+        layout.slot_bytes /= 2; /* a slot then holds a tile and its result */
+    peer_plan_list(&first->plan, &layout, variant_lanes(first->op.variant), first->max_blocks,
+                   !has_switch);
+}
+
+void peer_plan(call_t *calls, size_t count) {
+    const gpu_comm_t *comm = gpu_comm(calls->comm);
+    call_t *first = NULL, *last = NULL;
+    for (call_t *call = calls; call < calls + count; call++) {
+        if (call_is_idle(call))
+            continue;
+        if (call->refused) { /* Any kernel can carry its handshake. */
+            call->op = comm->sum;
+            call->shape.in_size = call->shape.out_size = op_in_size(&comm->sum);
+        }
+        call->launched = false;
+        call->plan.next = NULL;
+        call->plan.plan.shape = call->shape;
+        if (first && share_a_list(first, call)) {
+            last->plan.next = &call->plan;
+        } else {
+            if (first)
+                plan_list(comm, first);
+            first = call;
+        }
+        last = call;
+    }
+    if (first)
+        plan_list(comm, first);
+}
