@@ -64,13 +64,21 @@ typedef struct {
      * previous owner's, of the input's `count`. In one shot the stride may be 0. */
     uint8_t first_owner;
     uint64_t count, piece, stride;
+    /* 0, or for an uneven scatter the offset of its ranks + 1 boundaries, which replace the stride.
+     */
+    uint64_t bounds_at;
 } work_shape_t;
 
 typedef struct {
     uint64_t first, count;
 } shard_t;
 
-ABI_FN shard_t shard_of(const work_shape_t *shape, uint32_t owner, uint32_t ranks) {
+ABI_FN shard_t shard_of(const work_shape_t *shape, const uint64_t *bounds, uint32_t owner,
+                        uint32_t ranks) {
+    if (bounds) {
+        const shard_t shard = {bounds[owner], bounds[owner + 1] - bounds[owner]};
+        return shard;
+    }
     const uint32_t place = owner - shape->first_owner + (owner < shape->first_owner ? ranks : 0);
     const uint64_t first = place * shape->stride;
     const uint64_t left = first < shape->count ? shape->count - first : 0;

@@ -55,7 +55,7 @@ public:
             const bool shares = shape.receiver != NO_RANK;
             const uint64_t count = is_receiver(shape, rank()) ? shape.count
                                    : shares                   ? 0
-                                            : ::shard_of(&shape, rank(), ranks()).count;
+                                                              : range_of(shape, rank()).count;
             current_turn.shape = shape;
             current_turn.args = *record<kernel_args_t>(work.args_at);
             current_turn.args_by_value = record<uint8_t>(work.args_at + sizeof(kernel_args_t));
@@ -120,6 +120,12 @@ private:
         return shape.receiver == EVERY_RANK || shape.receiver == r;
     }
 
+    __device__ __forceinline__ shard_t range_of(const work_shape_t &shape, int owner) const {
+        return shape.bounds_at
+                   ? ::shard_of(&shape, record<uint64_t>(shape.bounds_at), owner, ranks())
+                   : ::shard_of(&shape, nullptr, owner, ranks());
+    }
+
     __device__ __forceinline__ char *past_lines(int r, uint32_t buffers) const {
         return current_turn.of[r].channel +
                (bytes_before_lines(ranks()) + buffers * head().line_bytes);
@@ -127,7 +133,7 @@ private:
 
     __device__ __forceinline__ void decode_owner(const work_t &work, const work_shape_t &shape,
                                                  int owner) const {
-        const shard_t range = ::shard_of(&shape, owner, ranks());
+        const shard_t range = range_of(shape, owner);
         const bool keeps_own = shape.receiver == NO_RANK && owner == rank();
         const char *in = work.send + range.first * IN_SIZE;
         char *out = range.count == 0             ? nullptr

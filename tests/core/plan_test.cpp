@@ -118,7 +118,7 @@ TEST(Plan, PeerKernelsFoldEachElementOnceForEveryRankThatWantsIt) {
         size_t covered = 0;
         for (int k = 0; k < shape.ranks; k++) {
             const int owner = (work.first_owner + k) % shape.ranks;
-            const shard_t shard = shard_of(&work, owner, shape.ranks);
+            const shard_t shard = shard_of(&work, nullptr, owner, shape.ranks);
             const range_t output = shape_output(&shape, owner);
             ASSERT_LE(shard.count, call.plan.piece);
             ASSERT_TRUE(!shard.count ||

@@ -1,6 +1,12 @@
 // Single calls of the peer kernels against the oracle, on the simulated GPU.
+#include <array>
+
 #include "simulator/team.h"
 #include "support/sandbox.h"
+
+extern "C" {
+#include "simulator/under_mpi.h"
+}
 
 namespace {
 
@@ -77,6 +83,41 @@ TEST(Special, TheMultimemKernelMatchesTheOracle) {
         trial.by_switch = true;
         team.prepare(samples::create(op, 0).get());
         team.run(trial);
+    }
+}
+
+// `avg` has its own kernels, and `max` takes the general ones.
+TEST(Special, UnevenScattersMatchTheOracle) {
+    use_suite_settings();
+    constexpr int ranks = 3;
+    Team team(ranks);
+    const std::tuple<std::array<size_t, ranks>, bool, const char *> cases[] = {
+        {{5, 0, 300}, false, "peer-one-shot"},
+        {{70001, 3, 150000}, false, "peer-staged"},
+        {{0, 160000, 64}, true, "peer-direct"}};
+    for (const oracle::Op &op : {oracle::Op{"avg", REDOP_BF16}, {"max", REDOP_F16}}) {
+        const auto handle = samples::create(op);
+        for (const auto &[counts, registered, path] : cases) {
+            const auto sources = samples::sources(op, ranks, counts[0] + counts[1] + counts[2], 1);
+            const oracle::Bytes whole = oracle::fold(op, sources);
+            for (int r = 0; r < ranks; r++) {
+                char *input = team.arena(r, registered);
+                std::memcpy(input, sources[r].data(), sources[r].size());
+                take_uneven_scatters(team.comm(r), true);
+                EXPECT_OK(redop_reduce_scatterv(input, input + ARENA_BYTES / 2, counts.data(),
+                                                op.type, handle.get(), team.comm(r),
+                                                team.stream(r)));
+                take_uneven_scatters(team.comm(r), false);
+            }
+            team.wait();
+            oracle::Bytes got;
+            for (int r = 0; r < ranks; r++) {
+                const char *output = team.arena(r, registered) + ARENA_BYTES / 2;
+                got.insert(got.end(), output, output + 2 * counts[r]);
+                EXPECT_STREQ(redop_comm_last_path(team.comm(r)), path);
+            }
+            EXPECT_TRUE(got == whole) << op << ", " << path;
+        }
     }
 }
 

@@ -92,10 +92,11 @@ static bool claim_memory(list_builder_t *builder, const call_t *call) {
 }
 
 static bool has_room(const list_builder_t *builder, const call_t *call) {
-    const size_t views = 2 * (size_t)call->shape.ranks * sizeof(uint64_t);
+    const size_t tables = 2 + (call->shape.offsets != NULL); /* Two views, and the bounds. */
+    const size_t by_rank = tables * ((size_t)call->shape.ranks + 1) * sizeof(uint64_t);
     const size_t args = round_up(sizeof(kernel_args_t) + op_args_size(&call->op), sizeof(uint64_t));
     const size_t turns = (builder->list.head.turns + call->plan.blocks) * sizeof(turn_t);
-    return builder->bytes + sizeof(work_t) + sizeof(work_shape_t) + args + views + turns <=
+    return builder->bytes + sizeof(work_t) + sizeof(work_shape_t) + args + by_rank + turns <=
            WORK_LIST_BYTES;
 }
 
@@ -111,12 +112,13 @@ static bool offer_buffers(list_builder_t *builder, work_t *work, const call_t *c
         return false;
     /* Peers would still be reading the share that the output overwrites. */
     if (call->shape.collective == REDUCE_SCATTER &&
-        call->recv != call->send + shard_of(shape, rank, ranks).first * call->shape.in_size &&
+        call->recv != call->send + shard_of(shape, call->shape.offsets, rank, ranks).first *
+                                       call->shape.in_size &&
         ranges_overlap(call->send, in_bytes, call->recv, out_bytes))
         return false;
     /* Narrow accesses across a link would cost more than the copy saves. */
     for (uint32_t r = 0; r < ranks; r++) {
-        const shard_t shard = shard_of(shape, r, ranks);
+        const shard_t shard = shard_of(shape, call->shape.offsets, r, ranks);
         const bool shares = shape->receiver != NO_RANK;
         uint64_t addresses =
             (uintptr_t)call->send + shard.first * call->shape.in_size + in->view[r];
@@ -139,11 +141,18 @@ static uint16_t append_args(list_builder_t *builder, const op_t *op) {
     return append_once(builder, &record, sizeof record.head + bytes);
 }
 
-static void count_in_bytes(work_shape_t *shape, size_t element_size) {
-    shape->tile *= (uint32_t)element_size;
-    shape->count *= element_size;
-    shape->piece *= element_size;
-    shape->stride *= element_size;
+static void scale_counts(work_shape_t *shape, size_t unit) {
+    shape->tile *= (uint32_t)unit;
+    shape->count *= unit;
+    shape->piece *= unit;
+    shape->stride *= unit;
+}
+
+static uint16_t append_bounds(list_builder_t *builder, const shape_t *shape, size_t unit) {
+    uint64_t bounds[MAX_PEERS + 1];
+    for (int r = 0; r <= shape->ranks; r++)
+        bounds[r] = shape->offsets[r] * unit;
+    return append_once(builder, bounds, ((size_t)shape->ranks + 1) * sizeof *bounds);
 }
 
 bool list_add(list_builder_t *builder, call_t *call) {
@@ -161,8 +170,11 @@ bool list_add(list_builder_t *builder, call_t *call) {
     else
         call->path =
             offer_buffers(builder, &work, call, &shape) ? VIA_PEER_DIRECT : VIA_PEER_STAGED;
-    if ((int)head->general_op >= 0)
-        count_in_bytes(&shape, op_in_size(&call->op));
+    /* A general kernel counts in bytes. */
+    const size_t unit = (int)head->general_op >= 0 ? op_in_size(&call->op) : 1;
+    scale_counts(&shape, unit);
+    if (call->shape.offsets)
+        shape.bounds_at = append_bounds(builder, &call->shape, unit);
     work.shape_at = append_once(builder, &shape, sizeof shape);
     work.args_at = append_args(builder, &call->op);
     const uint16_t work_at = append(builder, &work, sizeof work);
