@@ -56,6 +56,7 @@ static __device__ __noinline__ uint32_t first_difference(const work_list_t &list
 
 // A peer whose handshake offers registered buffers may be reading and writing ours, so a failed
 // call lasts until that peer has left it. A peer that has died never says so; hence the deadline.
+// One that finished this call may have failed in the next, and then gives that one's epoch.
 __device__ __forceinline__ void await_leaving(const turn &call, int peer, uint32_t epoch) {
     constexpr uint64_t patience_ns = 5000000000;
     uint32_t *left = &call.control(call.rank()).left[peer];
@@ -64,7 +65,7 @@ __device__ __forceinline__ void await_leaving(const turn &call, int peer, uint32
     if (registered.epoch != epoch || !registered.word)
         return;
     for (uint64_t start = ptx::nanoseconds();
-         ptx::load_acquire(left) != epoch && ptx::nanoseconds() - start < patience_ns;)
+         ptx::load_acquire(left) - epoch > 1 && ptx::nanoseconds() - start < patience_ns;)
         __nanosleep(10000);
     ptx::store_relaxed(left, epoch); // so that the calls behind this one do not wait too
 }

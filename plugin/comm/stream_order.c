@@ -36,5 +36,7 @@ redop_status_t redop_comm_share_order(redop_comm_t comm, redop_comm_t with) {
     if (comm->blocks_the_caller || comm->context != with->context)
         return FAIL(REDOP_INVALID, "%s: the communicators must be NCCL's, on one GPU", __func__);
     ON_DEVICE(&gpu_comm(comm)->device);
-    return order_share(&gpu_comm(comm)->order, &gpu_comm(with)->order);
+    TRY(order_share(&gpu_comm(comm)->order, &gpu_comm(with)->order));
+    comm->shared_order = with->shared_order = gpu_comm(with)->order.shared;
+    return REDOP_OK;
 }

@@ -172,6 +172,8 @@ work_shape_t peer_work_shape(const peer_plan_t *call) {
 size_t peer_default_blocks(gpu_link_t link, int sm, size_t multiprocessors_per_rank) {
     static const link_tuning_t rows[] = LINK_TUNING;
     const size_t blocks = sm >= FIRST_BLACKWELL_SM ? rows[link].later_blocks : rows[link].blocks;
-    /* Ranks that would fill their GPU leave room for the blocks of other communicators. */
-    return blocks <= multiprocessors_per_rank ? blocks : DEFAULT_BLOCKS;
+    /* Blocks wait for other ranks', so a rank that runs ahead on several communicators must not be
+     * able to fill a GPU that it shares. */
+    const size_t room = round_down(multiprocessors_per_rank / 2, DEFAULT_BLOCKS);
+    return min_size(blocks, max_size(room, DEFAULT_BLOCKS));
 }

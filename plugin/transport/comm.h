@@ -53,13 +53,14 @@ struct redop_comm {
     double timeout_seconds; /* 0: none */
     size_t block_limit;
     path_t last_path;
-    uint32_t paths_taken;   /* a bit for each */
-    bool checks;            /* REDOP_CHECK */
-    uint64_t token;         /* equal on all ranks; it orders the communicators of a group */
-    const void *context;    /* the CUDA context, whose default stream its calls may name */
-    bool tells_refusals;    /* other ranks would wait for a call that this one has refused */
-    bool checks_pointers;   /* NCCL would refuse a bad buffer too, so the caller may try again */
-    bool blocks_the_caller; /* true of MPI communicators, which alone take uneven scatters */
+    uint32_t paths_taken;     /* a bit for each */
+    bool checks;              /* REDOP_CHECK */
+    uint64_t token;           /* equal on all ranks; it orders the communicators of a group */
+    const void *context;      /* the CUDA context, whose default stream its calls may name */
+    const void *shared_order; /* equal on communicators whose calls run in turn, or NULL */
+    bool tells_refusals;      /* other ranks would wait for a call that this one has refused */
+    bool checks_pointers;     /* NCCL would refuse a bad buffer too, so the caller may try again */
+    bool blocks_the_caller;   /* true of MPI communicators, which alone take uneven scatters */
 };
 
 enum { COMM_MAGIC = 0x6d6f6372 };

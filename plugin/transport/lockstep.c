@@ -47,11 +47,12 @@ typedef struct {
     int waits_for;
 } links_t;
 
-/* A default stream's handle names a different stream in each context. Blocking calls share one. */
+/* A default stream's handle names a different stream in each context. Blocking calls share one.
+ * Communicators that run in turn do not alternate, since ranks may cut their lists differently. */
 static const void *order_key(const call_t *call, int order) {
     const uintptr_t last_default_stream = 2;
     if (order == BY_COMM)
-        return call->comm;
+        return call->comm->shared_order ? call->comm->shared_order : call->comm;
     if (call->comm->blocks_the_caller)
         return NULL;
     return (uintptr_t)call->stream <= last_default_stream ? call->comm->context : call->stream;

@@ -8,8 +8,9 @@
 /* Runs one admitted call to its end. */
 redop_status_t call_run(call_t *call);
 
-/* Calls on one communicator keep their order. As in NCCL, calls that share a stream go communicator
- * by communicator, in an order that all ranks share, however each rank has listed them. */
+/* Calls on one communicator keep their order. As in NCCL, calls that share a stream or an order go
+ * communicator by communicator, in an order that all ranks share, however each rank has listed
+ * them. */
 redop_status_t lockstep_run(call_t *calls, size_t count);
 
 #endif

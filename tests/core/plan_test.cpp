@@ -175,7 +175,7 @@ TEST(Plan, DefaultBlocksFollowTheLinkAndLeaveRoomOnASharedGpu) {
     EXPECT_LT(peer_default_blocks(LINK_PCIE, 90, 132), peer_default_blocks(LINK_NVLINK, 90, 132));
     EXPECT_LT(peer_default_blocks(LINK_NVLINK, 90, 132),
               peer_default_blocks(LINK_NVLINK, 100, 132));
-    EXPECT_EQ(peer_default_blocks(LINK_SAME_GPU, 90, 132 / 2), 64U);
+    EXPECT_EQ(peer_default_blocks(LINK_SAME_GPU, 90, 132 / 2), 32U);
     EXPECT_EQ(peer_default_blocks(LINK_SAME_GPU, 90, 132 / 4), 16U);
 }
 

@@ -241,6 +241,16 @@ TEST_F(Groups, RanksThatGroupOtherCallsDifferentlyAreToldSo) {
     expect_failure(calls, REDOP_MISMATCH, "group of calls");
 }
 
+TEST_F(Groups, ACountThatChangesTheWholeListIsAmongTheCausesNamed) {
+    std::vector<Call> calls = all_reduces(8, 2000);
+    submit(calls, 0);
+    submit(calls, 1);
+    calls.back().count = 200000;
+    submit(calls, 2);
+    team->wait();
+    EXPECT_TRUE(refused(redop_comm_status(team->comm(0)), REDOP_MISMATCH, "count"));
+}
+
 TEST_F(Groups, AMismatchLeavesEachOutputRightOrAllNan) {
     for (size_t count : {2000, 100000}) {
         renew();
@@ -253,6 +263,45 @@ TEST_F(Groups, AMismatchLeavesEachOutputRightOrAllNan) {
         expect_failure(calls, REDOP_MISMATCH, "their count");
         EXPECT_TRUE(is_poisoned(calls[6], 0));
     }
+}
+
+// A rank that is a call ahead has left the one in which the others fail, and they must see that.
+TEST_F(Groups, AnAbortEndsRegisteredCallsAtOnce) {
+    const sandbox::Setting no_ll("REDOP_ONE_SHOT_BYTES", "0");
+    for (int ticks = 20; ticks < 200; ticks += 9) {
+        renew();
+        std::fill_n(registered, RANKS, true);
+        const std::vector<Call> calls = all_reduces(100, 512);
+        for (int r = 0; r < RANKS; r++)
+            submit(calls, r);
+        for (int i = 0; i < ticks; i++)
+            simulator::tick();
+        const uint64_t start = simulator::nanoseconds();
+        ASSERT_OK(redop_comm_abort(team->comm(ticks % RANKS)));
+        expect_failure(calls, REDOP_ABORTED, "aborted");
+        ASSERT_LT(simulator::nanoseconds() - start, 2000000000U) << "simulated nanoseconds";
+    }
+}
+
+// Only the root's calls overlap, so only the root cuts its lists.
+TEST_F(Groups, CommunicatorsThatShareAnOrderMayCutTheirListsDifferently) {
+    const sandbox::Setting timeout("REDOP_TIMEOUT", "0.2");
+    renew();
+    Team other(RANKS);
+    const std::vector<Call> calls = {{&mean, 4000, 0, 0, Collective::reduce},
+                                     {&mean, 4000, 8, 0, Collective::reduce}};
+    team->in_a_group([&](int r) {
+        EXPECT_OK(redop_comm_share_order(other.comm(r), team->comm(r)));
+        for (const Call &call : calls) {
+            EXPECT_OK(issue(call, r));
+            EXPECT_OK(redop_reduce(arena(r), other.arena(r, false), call.count, REDOP_BF16,
+                                   mean.handles[r].get(), 0, other.comm(r), other.stream(r)));
+        }
+        return REDOP_OK;
+    });
+    other.wait();
+    check({calls.back()});
+    EXPECT_OK(redop_comm_status(other.comm(0)));
 }
 
 TEST_F(Groups, AMissingRankTimesOutEveryCall) {
