@@ -66,7 +66,7 @@ static void tile_simple(peer_plan_t *call, const scratch_layout_t *layout, size_
     size_t warp = 32 * lanes;
     size_t step = room >= warp ? warp : MAX_LANES;
     call->blocks = min_size(divide_up(share, WARP_GROUPS * MIN_TILE_PACKS * lanes), max_blocks);
-    size_t groups = call->blocks * WARP_GROUPS;
+    size_t groups = max_size(call->blocks, 1) * WARP_GROUPS;
     call->steps = divide_up(share, groups * round_down(room, step));
     call->tile = round_up(divide_up(share, groups * call->steps), step);
 }

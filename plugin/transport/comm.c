@@ -28,16 +28,17 @@ redop_status_t comm_check(redop_comm_t comm, const char *function) {
 }
 
 redop_status_t comm_explain(uint32_t failure) {
-    static const char *const fields[] = {
-        [SIGN_COLLECTIVE] = "collective",
-        [SIGN_ROOT] = "root",
-        [SIGN_TYPE] = "type",
-        [SIGN_OP] = "op",
-        [SIGN_COUNT_LOW] = "count",
-        [SIGN_COUNT_HIGH] = "count",
-        [SIGN_SHARED_ARGS] = "op's arguments",
-        [SIGN_PLAN] = "group of calls (a count, type or op in it, or where it ends), "
-                      "or in their limit on thread blocks"};
+    static const char plan[] =
+        "group of calls (a count, type or op in it, or where it ends), or in "
+        "their limit on thread blocks";
+    static const char *const fields[] = {[SIGN_COLLECTIVE] = "collective",
+                                         [SIGN_ROOT] = "root",
+                                         [SIGN_TYPE] = "type",
+                                         [SIGN_OP] = "op",
+                                         [SIGN_COUNT_LOW] = "count",
+                                         [SIGN_COUNT_HIGH] = "count",
+                                         [SIGN_SHARED_ARGS] = "op's arguments",
+                                         [SIGN_PLAN] = plan};
     unsigned reporter = failure_reporter(failure), culprit = failure_culprit(failure);
     switch (failure_kind(failure)) {
     case 0:

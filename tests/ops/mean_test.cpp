@@ -1,5 +1,9 @@
 // The GPU's division of a sum by its count, against the CPU's own division.
 #include <gtest/gtest.h>
+
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wreserved-identifier" // The headers name CUDA's types.
+#endif
 #include <redop/detail/op_support.h>
 
 #include <redop/detail/mean.cuh>
@@ -24,7 +28,7 @@ void each_sum_and_count(const Check &check) {
             const auto bits = static_cast<Bits>(random());
             sums.push_back(bit_cast<Real>(bits));
             sums.push_back(bit_cast<Real>(bits >> random() % (8 * sizeof bits)));
-            sums.push_back(Real(n * (bits % 200) + n / 2) * limits::denorm_min());
+            sums.push_back(Real(n * (bits % 200) + (n >> 1)) * limits::denorm_min());
         }
         for (Real sum : sums)
             for (Real either : {sum, -sum})

@@ -10,7 +10,7 @@ REDOP_FN float redop_min_f32(float a, float b) {
     return fminf(a, b);
 #else
     uint32_t tie = a == b ? redop_f32_bits(b) : 0;
-    return redop_f32_from_bits(redop_f32_bits((b < a) | (a != a) ? b : a) | tie);
+    return redop_f32_from_bits(redop_f32_bits(((b < a) | (a != a)) ? b : a) | tie);
 #endif
 }
 
@@ -19,7 +19,7 @@ REDOP_FN double redop_min_f64(double a, double b) {
     return fmin(a, b);
 #else
     uint64_t tie = a == b ? redop_f64_bits(b) : 0;
-    return redop_f64_from_bits(redop_f64_bits((b < a) | (a != a) ? b : a) | tie);
+    return redop_f64_from_bits(redop_f64_bits(((b < a) | (a != a)) ? b : a) | tie);
 #endif
 }
 
