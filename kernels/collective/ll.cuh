@@ -84,7 +84,7 @@ __device__ __forceinline__ void each_pack_of_others(const peer_call &call, const
 
 // A pack from each rank. If they would not fit in registers, the fold reads them a second time.
 class received_packs {
-    static constexpr bool KEEPS = IS_GENERAL || (RANKS <= 8 && RANKS * sizeof(in_pack) <= 128);
+    static constexpr bool KEEPS = IS_GENERAL || (HAS_FEW_RANKS && RANKS * sizeof(in_pack) <= 128);
     in_words x_[KEEPS ? MOST_RANKS : 1] = {};
 
 public:
@@ -117,7 +117,7 @@ public:
 template <class Pack>
 __device__ __forceinline__ void share_result(const peer_call &call, uint32_t at, const Pack &y) {
     if constexpr (RESULTS_CAN_TRAVEL) {
-#pragma unroll(RANKS &&RANKS <= 8 ? RANKS : 1)
+#pragma unroll(HAS_FEW_RANKS ? RANKS : 1)
         for (int k = 1; k < call.ranks(); k++)
             if (int to = call.neighbour(k); call.receives(to))
                 send_pack(call, to, at, RESULT_LINE, y);

@@ -85,7 +85,7 @@ protected:
     // One transfer with each other rank. The loads of a batch of them are in flight together.
     template <reuse Reads, reuse Writes, class Describe>
     __device__ __forceinline__ void copy(const Describe &describe) const {
-        if constexpr (RANKS && RANKS <= REDOP_MOST_UNROLLED) {
+        if constexpr (HAS_FEW_RANKS) {
             copy_with<Reads, Writes, RANKS - 1>(
                 [&](int k) { return describe(call_.neighbour(k + 1)); });
         } else {

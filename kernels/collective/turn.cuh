@@ -11,6 +11,7 @@
 namespace redop {
 
 constexpr int MOST_RANKS = RANKS ? RANKS : MAX_PEERS;
+constexpr bool HAS_FEW_RANKS = RANKS && RANKS <= REDOP_MOST_UNROLLED;
 static_assert(MOST_RANKS <= MOST_KERNEL_RANKS);
 
 // The elements that one rank folds, in this rank's buffers.
