@@ -1,7 +1,6 @@
 /* Launching a work list, in as few kernels as it allows. */
 #include "base/util.h"
 #include "transport/peer/stages.h"
-#include "transport/peer/work_list.h"
 
 void peer_recount(gpu_comm_t *comm) {
     uint32_t times = __atomic_load_n(&comm->status->times_staged, __ATOMIC_RELAXED);
@@ -24,24 +23,24 @@ static redop_status_t launch(gpu_comm_t *comm, call_t *first) {
     ON_DEVICE(&comm->device);
     kernel_choice_t kernel;
     TRY(peer_kernel(&kernel, comm, &first->op, first->plan.is_ll, true));
-    list_builder_t builder;
-    list_begin(&builder, comm, first, kernel.general_op);
-    for (call_t *call = first; call && share_a_launch(first, call) && list_add(&builder, call);
+    list_builder_t *builder = &comm->peer->builder;
+    list_begin(builder, comm, first, kernel.general_op);
+    for (call_t *call = first; call && share_a_launch(first, call) && list_add(builder, call);
          call = next_in_list(call))
         call->launched = true;
-    list_end(&builder);
+    list_end(builder);
 
-    list_head_t *head = &builder.list.head;
+    list_head_t *head = &builder->list.head;
     TRY(order_begin(&comm->order, first->stream));
-    if (builder.has_direct_call) {
+    if (builder->has_direct_call) {
         peer_recount(comm);
         head->number = comm->peer->direct_launches = comm->peer->direct_launches % INT32_MAX + 1;
         /* A graph's replays were not counted as calls, so they must not be recounted. */
         head->counts_staging = !order_is_capturing(&comm->order);
     }
     TRY(kernel_launch_early(&comm->device, kernel.function, min_size(head->turns, head->channels),
-                            PEER_THREADS, comm->rules.sync_domain, first->stream, &builder.list,
-                            builder.bytes));
+                            PEER_THREADS, comm->rules.sync_domain, first->stream, &builder->list,
+                            builder->bytes));
     return order_end(&comm->order, first->stream);
 }
 

@@ -3,7 +3,7 @@
 #define REDOP_TRANSPORT_PEER_PEER_H
 
 #include "team/heap.h"
-#include "transport/gpu/comm.h"
+#include "transport/peer/work_list.h"
 
 /* Memory of ours that every peer has mapped, and the reverse. */
 typedef struct {
@@ -28,6 +28,7 @@ struct peer {
         char *multicast, *copies[MAX_PEERS];
     } switch_addresses; /* the record at list_head_t::window_at */
     void *switch_window, *switch_memory;
+    list_builder_t builder; /* It is too large for a thread with a small stack. */
 };
 
 extern const transport_t peer_transport;

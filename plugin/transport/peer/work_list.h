@@ -3,7 +3,7 @@
 #ifndef REDOP_TRANSPORT_PEER_WORK_LIST_H
 #define REDOP_TRANSPORT_PEER_WORK_LIST_H
 
-#include "transport/peer/peer.h"
+#include "transport/gpu/comm.h"
 
 enum { MOST_WORKS = WORK_LIST_BYTES / (sizeof(work_t) + sizeof(turn_t)) };
 
