@@ -9,9 +9,9 @@ extern "C" {
 #endif
 
 enum {
-    REDOP_COMM_PATIENT = 1,   /* wait without limit unless REDOP_TIMEOUT is set */
-    REDOP_COMM_PEER_ONLY = 2, /* with no peer path, fail on all ranks with REDOP_UNSUPPORTED */
-    REDOP_COMM_NCCL_OPS = 4,  /* load in advance only the ops that NCCL has, on floats */
+    REDOP_COMM_PATIENT = 1,    /* wait without limit unless REDOP_TIMEOUT is set */
+    REDOP_COMM_FUSED_ONLY = 2, /* where NCCL may be quicker, fail on all with REDOP_UNSUPPORTED */
+    REDOP_COMM_NCCL_OPS = 4,   /* load in advance only the ops that NCCL has, on floats */
 };
 
 /* redop_comm_create_nccl with the flags above, which redop_comm_create_mpi_at takes too. */

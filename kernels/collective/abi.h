@@ -20,11 +20,16 @@ enum {
  *     handshakes [2][ranks][HANDSHAKE_WORDS]            a word and the call's epoch in each
  *     lines      [2][ranks][line_bytes]                 LL data with its flags
  *     staging    [WARP_GROUPS][2][ranks][slot_bytes]    Simple tiles; a rank's own slot has results
+ *     own input  [WARP_GROUPS][2][slot_bytes]           only in host memory, for the CPU to fold
  *
- * A channel of one rank deals only with the same channel of the others. Each [2] alternates. */
+ * A channel of one rank deals only with the same channel of the others. Each [2] alternates.
+ *
+ * In host memory, a rank also has a header and each channel's channel_control_t in its own GPU, for
+ * the words that no other rank touches. Those need an atomic, or are read too often for the bus. */
 typedef struct {
     uint32_t failure;
-    uint32_t padding[255];
+    uint32_t asked_at; /* when a kernel last read the host's words */
+    uint32_t padding[254];
 } scratch_header_t;
 
 enum {
@@ -38,15 +43,42 @@ enum {
 /* A row is whole cache lines, so that one which peers write shares none with another. */
 enum { ROW_WORDS = (MOST_KERNEL_RANKS + 63) / 64 * 64 };
 
+/* How a warp group has its rank's CPU fold a tile. Each side writes a cache line of its own. */
 typedef struct {
-    uint32_t calls; /* epochs live here, not in parameters, which a graph would freeze */
-    uint32_t barriers[ROW_WORDS - 1];         /* how many each warp group has entered */
-    uint32_t arrived[WARP_GROUPS][ROW_WORDS]; /* the same of each peer */
-    uint32_t left[ROW_WORDS];                 /* the last registered call that each has left */
+    uint64_t job; /* a cpu_job, with its number in the upper half */
+    uint64_t padding[15];
+    uint32_t done[32]; /* The first is the number of the last job that is done. */
+} cpu_mailbox_t;
+
+enum { CPU_JOB_OPS = 64 };
+
+/* `op` is as in general_fold_t, and `half` is the one that holds the inputs. */
+ABI_FN uint32_t cpu_job(uint32_t op, uint32_t half, uint32_t bytes) {
+    return (bytes * 2 + half) * CPU_JOB_OPS + op;
+}
+ABI_FN uint32_t cpu_job_op(uint32_t job) { return job % CPU_JOB_OPS; }
+ABI_FN uint32_t cpu_job_half(uint32_t job) { return job / CPU_JOB_OPS % 2; }
+ABI_FN uint32_t cpu_job_bytes(uint32_t job) { return job / CPU_JOB_OPS / 2; }
+
+typedef struct {
+    uint32_t calls;                 /* epochs live here, not in parameters, which a graph freezes */
+    uint32_t barriers[WARP_GROUPS]; /* how many each warp group has entered */
+    uint32_t cpu_jobs[ROW_WORDS - 1 - WARP_GROUPS]; /* and how many jobs it has posted */
+    uint32_t arrived[WARP_GROUPS][ROW_WORDS];       /* the barriers of each peer */
+    uint32_t left[ROW_WORDS]; /* the last registered call that each has left */
+    cpu_mailbox_t cpu[WARP_GROUPS];
 } channel_control_t;
 
 ABI_FN uint32_t bytes_before_lines(uint32_t ranks) {
     return (uint32_t)sizeof(channel_control_t) + 2 * ranks * HANDSHAKE_WORDS * 8;
+}
+
+/* The next two count slots from the start of a channel's staging. */
+ABI_FN uint32_t slot_index(uint32_t ranks, uint32_t group, uint32_t half, uint32_t writer) {
+    return (group * 2 + half) * ranks + writer;
+}
+ABI_FN uint32_t own_input_slot_index(uint32_t ranks, uint32_t group, uint32_t half) {
+    return WARP_GROUPS * 2 * ranks + group * 2 + half;
 }
 
 /* Who gets the results of the other owners' shards, if not one rank. */
@@ -107,6 +139,7 @@ typedef struct {
 typedef struct {
     char *scratch; /* rank 0's */
     uint64_t scratch_stride;
+    char *own; /* this rank's scratch, or what it keeps in its GPU if that is in host memory */
     /* Turn t runs on channel (first_channel + t) % channels, and a block keeps to one channel. */
     uint16_t turns_at, turns, first_channel, channels;
     int32_t rank, ranks;
@@ -115,7 +148,7 @@ typedef struct {
     host_status_t *status;
     uint64_t timeout_ns; /* 0: none */
     uint32_t number;     /* the launch's, for host_status_t */
-    uint16_t counts_staging;
+    uint8_t counts_staging, on_host;
     /* The multimem kernel stages in an NCCL window, laid out as the scratch. This record holds its
      * multicast address, then each rank's ordinary one, of which only the stand-in uses all. */
     uint16_t window_at;

@@ -9,7 +9,7 @@ namespace redop {
 // The first failure on this rank is the one reported, and it is copied to every other rank.
 static __device__ __noinline__ void report_failure(const work_list_t &list, uint32_t failure) {
     const turn call(list);
-    if (atomicCAS(call.failure_of(call.rank()), 0, failure) != 0)
+    if (atomicCAS(&call.own_header().failure, 0, failure) != 0)
         return;
 #pragma unroll 1
     for (int r = 0; r < call.ranks(); r++)
@@ -17,16 +17,23 @@ static __device__ __noinline__ void report_failure(const work_list_t &list, uint
             ptx::store_relaxed(call.failure_of(r), failure);
 }
 
+// A GPU reads one line of host memory for one warp at a time, which takes over a microsecond. So
+// only a long wait asks there, and only one of the rank's threads in each millisecond.
 static __device__ __noinline__ bool wait_is_over(const work_list_t &list, int awaited,
                                                  uint64_t waited_ns) {
+    constexpr uint64_t period_ns = 1 << 20;
     const list_head_t &head = list.head;
-    if (ptx::load_relaxed(turn(list).failure_of(head.rank)))
+    const turn call(list);
+    if (ptx::load_relaxed(&call.own_header().failure))
         return true;
-    // The host's word is across the bus: ask only during a long wait, and for a warp at once.
-    constexpr uint64_t long_wait_ns = 1000000;
-    if (waited_ns < long_wait_ns)
+    if (waited_ns < period_ns)
         return false;
-    uint32_t failure = ptx::load_relaxed(&head.status->failure);
+    uint32_t failure = 0, *asked_at = &call.own_header().asked_at;
+    const uint32_t last = ptx::load_relaxed(asked_at), now = ptx::nanoseconds() / period_ns;
+    if (last != now && atomicCAS(asked_at, last, now) == last) {
+        failure = ptx::load_relaxed(call.failure_of(head.rank));
+        failure = failure ? failure : ptx::load_relaxed(&head.status->failure);
+    }
     if (!failure && head.timeout_ns && waited_ns > head.timeout_ns)
         failure = failure_word(FAILED_TIMEOUT, head.rank, awaited, 0);
     if (failure)
@@ -82,7 +89,7 @@ static __device__ __noinline__ void end_failed(const work_list_t &list, uint32_t
     if (threadIdx.x == 0) {
         uint32_t *told = &list.head.status->failure;
         if (!ptx::load_relaxed(told))
-            ptx::store_relaxed(told, ptx::load_relaxed(call.failure_of(call.rank())));
+            ptx::store_relaxed(told, ptx::load_relaxed(&call.own_header().failure));
         constexpr uint64_t pause_ns = 1000000;
         for (uint64_t start = ptx::nanoseconds(); ptx::nanoseconds() - start < pause_ns;)
             __nanosleep(10000);

@@ -52,15 +52,17 @@ __device__ __forceinline__ void send_pack(const peer_call &call, int to, uint32_
                           {words.lane[2 * l], call.epoch}, {words.lane[2 * l + 1], call.epoch});
 }
 
-// Whether all of the pack has arrived.
+// Whether all of the pack has arrived. One that is not `wanted` counts as whole, and `x` stays.
 template <class Pack>
 __device__ __forceinline__ bool peek_pack(const peer_call &call, int from, uint32_t at,
-                                          int first_line, Pack &x) {
-    pack<uint32_t, sizeof x / 4> words;
+                                          int first_line, Pack &x, bool wanted = true) {
+    auto words = detail::bit_cast<pack<uint32_t, sizeof x / 4>>(x);
     bool whole = true;
 #pragma unroll
     for (int l = 0; l < sizeof x / 8; l++) {
-        auto line = ptx::peek_two(line_of(call, call.rank(), from, at, first_line + l));
+        auto line =
+            ptx::peek_two(line_of(call, call.rank(), from, at, first_line + l), wanted,
+                          {{{words.lane[2 * l], call.epoch}, {words.lane[2 * l + 1], call.epoch}}});
         whole &= line.lane[0].epoch == call.epoch && line.lane[1].epoch == call.epoch;
         words.lane[2 * l] = line.lane[0].word;
         words.lane[2 * l + 1] = line.lane[1].word;
@@ -88,14 +90,17 @@ class received_packs {
     in_words x_[KEEPS ? MOST_RANKS : 1] = {};
 
 public:
-    // Our own slot is read too, and ignored, to keep the loads free of branches.
+    // A pack that is kept is not read again, which would take the link from those still to come.
     __device__ __forceinline__ void await(peer_call &call, uint32_t at) {
+        uint32_t kept = 0;
         call.await([&] {
             int missing = -1;
 #pragma unroll(KEEPS ? MOST_RANKS : 4)
             for (int r = 0; r < call.ranks(); r++) {
-                bool whole = peek_pack(call, r, at, INPUT_LINE, x_[KEEPS ? r : 0]);
-                missing = whole || r == call.rank() ? missing : r;
+                const bool wanted = r != call.rank() && !(KEEPS && kept >> r & 1);
+                const bool whole = peek_pack(call, r, at, INPUT_LINE, x_[KEEPS ? r : 0], wanted);
+                kept |= KEEPS ? uint32_t{whole} << r : 0;
+                missing = whole ? missing : r;
             }
             return missing;
         });
@@ -106,7 +111,7 @@ public:
         auto read = [&](int r) {
             in_words theirs = x_[KEEPS ? r : 0];
             if (!KEEPS)
-                peek_pack(call, r, at, INPUT_LINE, theirs);
+                peek_pack(call, r, at, INPUT_LINE, theirs, r != call.rank());
             return r == call.rank() ? mine : theirs;
         };
         return fold_pack<KEEPS>(call.functor(), call.ranks(), read,
@@ -128,7 +133,7 @@ template <class Pack>
 __device__ __forceinline__ void take_results(peer_call &call) {
     if constexpr (RESULTS_CAN_TRAVEL) {
         each_pack_of_others(call, [&](int owner, const block_share &share, uint32_t at) {
-            Pack y;
+            Pack y = {};
             call.await([&] { return peek_pack(call, owner, at, RESULT_LINE, y) ? -1 : owner; });
             if (!call.failed)
                 share.write(at, y);

@@ -29,10 +29,10 @@ public:
     bool failed; // as far as this thread knows
 
     __device__ __forceinline__ explicit peer_call(const work_list_t &of)
-        : turn(of), epoch(control(rank()).calls + 1), failed(has_failed()) {}
+        : turn(of), epoch(own_control().calls + 1), failed(has_failed()) {}
 
     __device__ __forceinline__ bool has_failed() const {
-        return ptx::load_relaxed(failure_of(rank())) != 0;
+        return ptx::load_relaxed(&own_header().failure) != 0;
     }
 
     // Spins until `missing()`, which names a rank that has not delivered, is negative.
@@ -54,9 +54,11 @@ public:
     // Two buffers are enough for handshakes and for LL data. A rank starts call e + 2 only after it
     // has every rank's handshake for call e + 1, and those ranks have then finished call e.
     __device__ __forceinline__ void send_handshake() {
-        const int words = handshake_words();
-        for (int i = from_the_back(); i < ranks() * words && !failed; i += blockDim.x) {
-            int to = i / words, w = i % words;
+        const int threads = handshake_threads();
+        for (int i = from_the_back(); i < ranks() * threads && !failed; i += blockDim.x) {
+            int to = i / threads, w = i % threads;
+            if (w >= handshake_words())
+                continue;
             ptx::ll_word x = {handshake_word(to, w), epoch};
             void *slot = handshake(to, rank(), epoch) + w;
             if (to == rank())
@@ -80,10 +82,13 @@ public:
     // The two halves of await_handshakes. A wait for data between them cannot hang on a mismatch,
     // because the first half has already reported it.
     __device__ __forceinline__ void receive_handshakes() {
-        const int words = handshake_words();
-        for (int i = from_the_back(); i < ranks() * words; i += blockDim.x) {
-            int from = i / words, w = i % words;
-            if (from == rank())
+        const int threads = handshake_threads();
+        // A rank that comes late would find all that it waits for, though its peers have given up.
+        const bool asks = on_host() && current_turn.is_first && from_the_back() == 0;
+        const uint32_t told = asks ? ptx::load_relaxed(failure_of(rank())) : 0;
+        for (int i = from_the_back(); i < ranks() * threads; i += blockDim.x) {
+            int from = i / threads, w = i % threads;
+            if (from == rank() || w >= handshake_words())
                 continue;
             const void *slot = handshake(rank(), from, epoch) + w;
             ptx::ll_word x;
@@ -96,6 +101,8 @@ public:
                                                 : w == HANDSHAKE_PLAN && x.word != shape().plan))
                 fail(first_difference(list, epoch, from));
         }
+        if (told)
+            fail(told);
     }
 
     __device__ __forceinline__ void check_handshakes() {
@@ -137,7 +144,7 @@ public:
         if (epoch % (1U << 30) < 2)
             refresh_flags(list, epoch);
         if (threadIdx.x == 0)
-            control(rank()).calls = epoch;
+            own_control().calls = epoch;
     }
 
 private:
@@ -147,6 +154,11 @@ private:
     // A general kernel sends and awaits the same words as one that is compiled for the op.
     __device__ __forceinline__ int handshake_words() const {
         return IS_GENERAL ? HANDSHAKE_ARGS + (args().bytes + 3) / 4 : USED_HANDSHAKE_WORDS;
+    }
+
+    // The words of one cache line go to one warp, which reads them at once.
+    __device__ __forceinline__ int handshake_threads() const {
+        return (handshake_words() + 15) / 16 * 16;
     }
 
     __device__ __forceinline__ void fail(uint32_t failure) {

@@ -9,7 +9,7 @@ namespace redop {
 class warp_group {
 public:
     __device__ __forceinline__ explicit warp_group(peer_call &call)
-        : call_(call), barriers_(call.control(call.rank()).barriers[index()]) {}
+        : call_(call), barriers_(call.own_control().barriers[index()]) {}
 
     static __device__ __forceinline__ uint32_t index() { return threadIdx.x / WARP_GROUP_THREADS; }
     static __device__ __forceinline__ uint32_t thread() { return threadIdx.x % WARP_GROUP_THREADS; }
@@ -22,7 +22,7 @@ public:
         if (int other = thread(); other < call_.ranks() && !call_.failed) {
             if (other == call_.rank()) {
                 call_.failed = call_.has_failed();
-                call_.control(other).barriers[index()] = barriers_;
+                call_.own_control().barriers[index()] = barriers_;
             } else {
                 ptx::store_release(&call_.control(other).arrived[index()][call_.rank()], barriers_);
                 const uint32_t *flag = &call_.control(call_.rank()).arrived[index()][other];
@@ -52,6 +52,7 @@ protected:
         char *to;
         const char *from;
         uint32_t bytes;
+        bool goes_on; // At least 16 more bytes follow at `from`.
     };
 
     peer_call &call_;
@@ -64,7 +65,7 @@ protected:
 
     __device__ __forceinline__ char *slot(int rank, uint32_t half, int writer) const {
         return call_.staging(rank) +
-               ((index() * 2 + half) * call_.ranks() + writer) * call_.head().slot_bytes;
+               slot_index(call_.ranks(), index(), half, writer) * call_.head().slot_bytes;
     }
 
     // Which tile of a shard this warp group takes at a step, and that tile's first element.
@@ -82,6 +83,10 @@ protected:
                    : 0;
     }
 
+    __device__ __forceinline__ bool goes_on(const shard &part, uint32_t step) const {
+        return first(step) + call_.shape().tile + MAX_LANES <= part.count;
+    }
+
     // One transfer with each other rank. The loads of a batch of them are in flight together.
     template <reuse Reads, reuse Writes, class Describe>
     __device__ __forceinline__ void copy(const Describe &describe) const {
@@ -97,6 +102,63 @@ protected:
                                                      : transfer{};
                 });
         }
+    }
+
+    // The same into slots, which are aligned and padded, from a buffer that may be neither.
+    template <class Describe>
+    __device__ __forceinline__ void copy_to_slots(const Describe &describe) const {
+        if constexpr (HAS_FEW_RANKS && !IS_GENERAL) {
+            auto nth = [&](int k) { return describe(call_.neighbour(k + 1)); };
+            bool aligned = true;
+#pragma unroll
+            for (int k = 0; k < RANKS - 1; k++)
+                aligned &= is_aligned_for<ptx::vector>(nth(k).from);
+            if (!aligned)
+                return copy_skewed<RANKS - 1>(nth);
+        }
+        copy<reuse::streaming, reuse::normal>(describe);
+    }
+
+    template <int others, class Describe>
+    __device__ __forceinline__ void copy_skewed(const Describe &describe) const {
+        constexpr int unroll = others > 3 ? 1 : 6 / others;
+        auto whole_vectors = [](const transfer &t) {
+            return t.goes_on ? t.bytes / 16 : skewed_source(t.from).vectors_in(t.bytes);
+        };
+        transfer t[others];
+        uint32_t longest = 0;
+        bool ragged = false;
+#pragma unroll
+        for (int k = 0; k < others; k++) {
+            t[k] = describe(k);
+            ragged |= 16 * whole_vectors(t[k]) != t[k].bytes;
+            t[k].bytes = 16 * whole_vectors(t[k]);
+            longest = max(longest, t[k].bytes);
+        }
+#pragma unroll 1
+        for (uint32_t start = thread(); 16 * start < longest;
+             start += unroll * WARP_GROUP_THREADS) {
+            skewed_source::cover c[others * unroll] = {};
+#pragma unroll
+            for (int i = 0; i < others * unroll; i++)
+                if (uint32_t at = start + i / others * WARP_GROUP_THREADS;
+                    16 * at < t[i % others].bytes)
+                    c[i] = skewed_source(t[i % others].from).load(at);
+#pragma unroll
+            for (int i = 0; i < others * unroll; i++)
+                if (uint32_t at = start + i / others * WARP_GROUP_THREADS;
+                    16 * at < t[i % others].bytes)
+                    ptx::store<reuse::normal>(t[i % others].to + 16 * at,
+                                              skewed_source(t[i % others].from).shifted(c[i]));
+        }
+#pragma unroll 1
+        for (int k = 0; ragged && k < others; k++)
+            copy_rest(describe(k), 16 * whole_vectors(describe(k)));
+    }
+
+    static __device__ __forceinline__ void copy_rest(const transfer &t, uint32_t done) {
+        if (done < t.bytes)
+            copy_loose(t.to + done, t.from + done, t.bytes - done, thread(), WARP_GROUP_THREADS);
     }
 
     template <reuse Reads, reuse Writes, int others, class Describe>
@@ -128,12 +190,8 @@ protected:
                     ptx::store<Writes>(t[i % others].to + at, v[i]);
         }
 #pragma unroll 1
-        for (int k = 0; ragged && k < others; k++) {
-            transfer rest = describe(k);
-            if (uint32_t done = vector_bytes(rest); done < rest.bytes)
-                copy_loose(rest.to + done, rest.from + done, rest.bytes - done, thread(),
-                           WARP_GROUP_THREADS);
-        }
+        for (int k = 0; ragged && k < others; k++)
+            copy_rest(describe(k), vector_bytes(describe(k)));
     }
 
     static __device__ __forceinline__ uint32_t vector_bytes(const transfer &t) {

@@ -13,10 +13,10 @@ public:
 
     // First shot: a tile of every other rank's shard goes to that rank's scratch.
     __device__ __forceinline__ void scatter(uint32_t step) const {
-        copy<reuse::streaming, reuse::normal>([&](int owner) {
+        copy_to_slots([&](int owner) {
             const shard part = call_.shard_of(owner);
             return transfer{slot(owner, filling(), call_.rank()), part.in + first(step) * IN_SIZE,
-                            tile_count(part, step) * IN_SIZE};
+                            tile_count(part, step) * IN_SIZE, goes_on(part, step)};
         });
     }
 
@@ -27,12 +27,11 @@ public:
         char *out = own.out ? own.out + first(step) * OUT_SIZE : nullptr;
         char *shared =
             call_.shares_results() ? slot(call_.rank(), filling(), call_.rank()) : nullptr;
-        const bool goes_on = first(step) + call_.shape().tile + MAX_LANES <= own.count;
         fold_range<WARP_GROUP_THREADS, 2, reuse::normal, true>(
             call_.functor(), call_.ranks(), tile_count(own, step), thread(),
             [&](int r) { return r == call_.rank() ? in : received + r * call_.head().slot_bytes; },
             [&](int k) { return k == 0 ? out : shared; },
-            [&](int r) { return handshakes[r].args(); }, {call_.rank(), goes_on});
+            [&](int r) { return handshakes[r].args(); }, {call_.rank(), goes_on(own, step)});
     }
 
     // Second shot. Results are pulled, so each is stored once and the scratch stays small.

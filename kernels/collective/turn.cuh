@@ -26,10 +26,11 @@ struct decoded_turn {
     work_shape_t shape;
     kernel_args_t args;
     const uint8_t *args_by_value;
+    channel_control_t *own_control;
     char *output;
     uint64_t output_bytes;
     uint32_t block;
-    bool is_registered, is_last_of_block, is_last_call;
+    bool is_registered, is_first, is_last_of_block, is_last_call;
     struct {
         char *channel;
         shard owned;
@@ -60,10 +61,13 @@ public:
             current_turn.shape = shape;
             current_turn.args = *record<kernel_args_t>(work.args_at);
             current_turn.args_by_value = record<uint8_t>(work.args_at + sizeof(kernel_args_t));
+            current_turn.own_control = reinterpret_cast<channel_control_t *>(channel_in(
+                head().own, on_host() ? sizeof(channel_control_t) : head().channel_bytes));
             current_turn.output = work.recv;
             current_turn.output_bytes = count * OUT_SIZE;
             current_turn.block = own.block;
             current_turn.is_registered = work.views_at[0] != 0;
+            current_turn.is_first = index == 0;
             current_turn.is_last_of_block = index + gridDim.x >= head().turns;
             current_turn.is_last_call = index - own.block + shape.blocks == head().turns;
         }
@@ -78,6 +82,7 @@ public:
     __device__ __forceinline__ const list_head_t &head() const { return list.head; }
     __device__ __forceinline__ int rank() const { return head().rank; }
     __device__ __forceinline__ int ranks() const { return RANKS ? RANKS : head().ranks; }
+    __device__ __forceinline__ bool on_host() const { return head().on_host; }
 
     static __device__ __forceinline__ const work_shape_t &shape() { return current_turn.shape; }
     static __device__ __forceinline__ const kernel_args_t &args() { return current_turn.args; }
@@ -96,8 +101,17 @@ public:
         return head().scratch + r * head().scratch_stride;
     }
 
+    // Where rank r is told of a failure. In peer memory, this rank's is the one in own_header.
     __device__ __forceinline__ uint32_t *failure_of(int r) const {
         return &reinterpret_cast<scratch_header_t *>(scratch(r))->failure;
+    }
+
+    __device__ __forceinline__ scratch_header_t &own_header() const {
+        return *reinterpret_cast<scratch_header_t *>(head().own);
+    }
+
+    static __device__ __forceinline__ channel_control_t &own_control() {
+        return *current_turn.own_control;
     }
 
     static __device__ __forceinline__ channel_control_t &control(int r) {
@@ -127,6 +141,12 @@ private:
                    : ::shard_of(&shape, nullptr, owner, ranks());
     }
 
+    __device__ __forceinline__ char *channel_in(char *scratch, uint32_t channel_bytes) const {
+        uint32_t channel = head().first_channel + blockIdx.x;
+        channel -= channel >= head().channels ? head().channels : 0;
+        return scratch + sizeof(scratch_header_t) + uint64_t{channel} * channel_bytes;
+    }
+
     __device__ __forceinline__ char *past_lines(int r, uint32_t buffers) const {
         return current_turn.of[r].channel +
                (bytes_before_lines(ranks()) + buffers * head().line_bytes);
@@ -146,10 +166,7 @@ private:
                        ? reinterpret_cast<uint64_t>(ours) + record<uint64_t>(view_at)[owner]
                        : 0;
         };
-        uint32_t channel = head().first_channel + blockIdx.x;
-        channel -= channel >= head().channels ? head().channels : 0;
-        current_turn.of[owner] = {scratch(owner) + sizeof(scratch_header_t) +
-                                      uint64_t{channel} * head().channel_bytes,
+        current_turn.of[owner] = {channel_in(scratch(owner), head().channel_bytes),
                                   {in, out, range.count},
                                   {remote(in, work.views_at[0]), remote(out, work.views_at[1])}};
     }

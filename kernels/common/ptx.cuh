@@ -117,11 +117,14 @@ __device__ __forceinline__ void send_two(void *to, ll_word a, ll_word b) {
                  "l"(detail::bit_cast<uint64_t>(a)), "l"(detail::bit_cast<uint64_t>(b)));
 }
 
-__device__ __forceinline__ pack<ll_word, 2> peek_two(const void *from) {
-    pack<uint64_t, 2> x;
-    asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
-                 : "=l"(x.lane[0]), "=l"(x.lane[1])
-                 : "l"(from));
+// Gives `otherwise` unless the load is `wanted`. It has no branch, so that several are in flight.
+__device__ __forceinline__ pack<ll_word, 2> peek_two(const void *from, bool wanted,
+                                                     const pack<ll_word, 2> &otherwise) {
+    auto x = detail::bit_cast<pack<uint64_t, 2>>(otherwise);
+    asm volatile("{.reg .pred p; setp.ne.u32 p, %3, 0;"
+                 " @p ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];}"
+                 : "+l"(x.lane[0]), "+l"(x.lane[1])
+                 : "l"(from), "r"(uint32_t{wanted}));
     return detail::bit_cast<pack<ll_word, 2>>(x);
 }
 

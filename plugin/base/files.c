@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -70,6 +72,21 @@ bool file_write(const char *path, const void *bytes, size_t size) {
         return false;
     bool done = write_all(descriptor, bytes, size);
     return close(descriptor) == 0 && done;
+}
+
+int anonymous_file(int *descriptor, const char *name, size_t bytes) {
+    struct rlimit file_size; /* To exceed it is a signal. */
+    if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < bytes)
+        return EFBIG;
+    const int made = memfd_create(name, MFD_CLOEXEC);
+    if (made >= 0 && ftruncate(made, (off_t)bytes) == 0) {
+        *descriptor = made;
+        return 0;
+    }
+    const int cause = errno;
+    if (made >= 0)
+        close(made);
+    return cause;
 }
 
 void file_stem(char *stem, size_t capacity, const char *path) {

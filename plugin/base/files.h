@@ -19,6 +19,9 @@ bool file_read(blob_t *blob, const char *path, size_t limit);
 bool write_all(int descriptor, const void *bytes, size_t size);
 bool file_write(const char *path, const void *bytes, size_t size);
 
+/* A file in memory that no folder lists. Returns 0, or the errno with no file left open. */
+int anonymous_file(int *descriptor, const char *name, size_t bytes);
+
 /* A file's name without folder or extension, with _ for whatever an op's name may not hold. */
 void file_stem(char *stem, size_t capacity, const char *path);
 

@@ -8,7 +8,8 @@
 
 #include "base/private.h"
 
-enum { PATH_AUTO, PATH_PEER, PATH_NCCL };
+enum { PATH_AUTO, PATH_PEER, PATH_PCIE, PATH_NCCL };
+enum { CPU_FOLD_OFF, CPU_FOLD_ON, CPU_FOLD_AUTO };
 enum { MULTIMEM_OFF, MULTIMEM_ON, MULTIMEM_STAND_IN };
 enum { POLICY_EXACT, POLICY_FAST, POLICY_OFF };
 
@@ -16,6 +17,7 @@ enum { POLICY_EXACT, POLICY_FAST, POLICY_OFF };
 typedef struct {
     uint64_t max_ctas, path, one_shot_bytes, scratch_bytes, timeout_ms, first_epoch;
     uint64_t multimem, cpu_isa, stats, log, policy, check, shared_bytes, gather_bytes;
+    uint64_t cpu_fold, pinned_bytes;
     const char *node_id, *cache_dir, *precompiled_dir, *plugins, *nvrtc, *nccl, *cc, *map;
 } settings_t;
 

@@ -1,22 +1,18 @@
-/* Making a communicator: learn who the ranks are, and choose a transport from what all know. */
+/* Making a communicator: learn who the ranks are, and check that they belong together. */
 #include <unistd.h>
 
 #include "base/embedded.h"
 #include "base/hash.h"
-#include "base/log.h"
 #include "base/trace.h"
 #include "base/util.h"
+#include "comm/choose_transport.h"
 #include "comm/destroy_nccl.h"
 #include "comm/group.h"
 #include "handle/create.h"
 #include "handle/map.h"
 #include "nccl/settings.h"
-#include "plan/tuning.h"
-#include "team/machine.h"
 #include "transport/gpu/agree.h"
 #include "transport/gpu/kernel_set.h"
-#include "transport/nccl/messages.h"
-#include "transport/peer/multimem.h"
 
 _Static_assert(sizeof(member_t) <= VERDICT_PAYLOAD_BYTES, "a member fits one agreement");
 
@@ -58,7 +54,7 @@ static redop_status_t open_channel(gpu_comm_t *comm, saved_error_t *to_tell) {
                         (order_rules_t){comm->rules.mixes_graphs, comm->rules.orders_launches});
 }
 
-static bool may_be_peer(const gpu_comm_t *comm, const settings_t *settings) {
+static bool may_be_fused(const gpu_comm_t *comm, const settings_t *settings) {
     return comm->base.ranks > 1 && comm->base.ranks <= MAX_PEERS && settings->path != PATH_NCCL;
 }
 
@@ -77,12 +73,12 @@ static redop_status_t introduce(gpu_comm_t *comm, member_t *self, const settings
     self->has_fixed_id = nccl_setting_text("NCCL_COMM_ID") != NULL;
     settings_shared(settings, self->settings);
     uint64_t name = random_token() | 1;
-    if (may_be_peer(comm, settings) && sockets_open(&comm->sockets, name) == REDOP_OK)
+    if (may_be_fused(comm, settings) && sockets_open(&comm->sockets, name) == REDOP_OK)
         self->socket_name = name;
     TRY(CU(DeviceGetUuid, self->gpu, comm->device.ordinal));
     TRY(op_resolve(&comm->sum, SELF_CHECK_OP, SELF_CHECK_TYPE, 0, true));
     /* The first compile: a rank without NVRTC stops everyone here. */
-    return load_first_kernels(comm, options, may_be_peer(comm, settings));
+    return load_first_kernels(comm, options, may_be_fused(comm, settings));
 }
 
 static redop_status_t compare_members(const member_t *members, int ranks) {
@@ -97,87 +93,6 @@ static redop_status_t compare_members(const member_t *members, int ranks) {
                         r);
     }
     return REDOP_OK;
-}
-
-static int ranks_on_gpu_of(const member_t *members, int ranks, int rank) {
-    int count = 0;
-    for (int r = 0; r < ranks; r++)
-        count += memcmp(members[r].gpu, members[rank].gpu, sizeof members->gpu) == 0;
-    return count;
-}
-
-/* From here on the ranks agree over their sockets, unless they take the NCCL transport after all.
- */
-static redop_status_t check_topology(gpu_comm_t *comm, const member_t *members, gpu_link_t *link) {
-    comm->sockets.rank = comm->base.rank;
-    comm->sockets.ranks = comm->base.ranks;
-    comm->sockets.secret = comm->base.token;
-    for (int r = 0; r < comm->base.ranks; r++)
-        if (!(comm->sockets.names[r] = members[r].socket_name))
-            return FAIL(REDOP_UNSUPPORTED, "rank %d cannot open a Unix socket", r);
-    char bus_id[32];
-    topology_t own = {0}, all[MAX_PEERS];
-    redop_status_t status = CU(DeviceGetPCIBusId, bus_id, sizeof bus_id, comm->device.ordinal);
-    if (status == REDOP_OK)
-        machine_probe(&own, bus_id, "");
-    TRY(agree(comm, status, &own, all, sizeof own));
-    *link = topology_link(all, comm->base.ranks);
-    return topology_allows_peer_memory(all, comm->base.ranks);
-}
-
-/* A rank's limit, if it has one, takes the place of the usual count. */
-static size_t blocks_of(const member_t *members, int ranks, size_t usual) {
-    size_t blocks = SIZE_MAX;
-    for (int r = 0; r < ranks; r++)
-        blocks = min_size(blocks, members[r].block_limit ? members[r].block_limit : usual);
-    return blocks;
-}
-
-static redop_status_t try_peer(gpu_comm_t *comm, const member_t *members,
-                               const settings_t *settings) {
-    int ranks = comm->base.ranks, sharing = 1;
-    size_t resident = SIZE_MAX;
-    gpu_link_t link = LINK_PCIE;
-    if (settings->path == PATH_NCCL)
-        return FAIL(REDOP_UNSUPPORTED, "REDOP_PATH is nccl");
-    if (ranks > MAX_PEERS)
-        return FAIL(REDOP_UNSUPPORTED, "the peer path takes at most %d ranks", MAX_PEERS);
-    for (int r = 0; r < ranks; r++) {
-        if (members[r].node != members[0].node)
-            return FAIL(REDOP_UNSUPPORTED, "rank 0 and rank %d are on different nodes", r);
-        /* Blocks wait for each other, so all on a GPU must be resident at once. */
-        int here = ranks_on_gpu_of(members, ranks, r);
-        sharing = here > sharing ? here : sharing;
-        resident = min_size(resident, max_size(members[r].multiprocessors / (size_t)here, 1));
-    }
-    TRY(check_topology(comm, members, &link));
-    size_t usual = peer_default_blocks(link, members[0].sm, resident);
-    comm->blocks = min_size(blocks_of(members, ranks, usual), resident);
-    TRY(peer_connect(comm, members, sharing, settings));
-    return settings->multimem ? multimem_connect(comm, settings) : REDOP_OK;
-}
-
-static redop_status_t choose_transport(gpu_comm_t *comm, const member_t *members,
-                                       const settings_t *settings,
-                                       const redop_comm_options_t *options) {
-    bool speaks = comm->base.rank == 0;
-    if (comm->base.ranks == 1)
-        return REDOP_OK;
-    redop_status_t status = try_peer(comm, members, settings);
-    if (status == REDOP_OK && speaks)
-        log_line("%d ranks take the peer path, with up to %zu blocks and %zu KiB each",
-                 comm->base.ranks, comm->peer->layout.blocks, comm->peer->layout.total_bytes >> 10);
-    if (status != REDOP_UNSUPPORTED)
-        return status;
-    sockets_close(&comm->sockets);
-    if (settings->path == PATH_PEER || (options->flags & REDOP_COMM_PEER_ONLY))
-        return FAIL(status, "the peer path was asked for, but %s", redop_last_error());
-    if (speaks && settings->multimem)
-        say("not using multimem: %s", redop_last_error());
-    if (speaks)
-        log_line("%d ranks take the nccl path, because %s", comm->base.ranks, redop_last_error());
-    comm->blocks = blocks_of(members, comm->base.ranks, DEFAULT_BLOCKS);
-    return message_connect(comm, members, settings, options);
 }
 
 static redop_status_t connect_members(gpu_comm_t *comm, const member_t *members,

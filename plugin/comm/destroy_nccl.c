@@ -2,7 +2,7 @@
 
 #include "base/util.h"
 #include "transport/nccl/messages.h"
-#include "transport/peer/peer.h"
+#include "transport/pcie/pcie.h"
 
 static redop_status_t release(gpu_comm_t *comm) {
     ON_DEVICE(&comm->device);
@@ -14,6 +14,7 @@ static redop_status_t release(gpu_comm_t *comm) {
         cu.StreamSynchronize(comm->stream);
     order_destroy(&comm->order);
     peer_disconnect(comm);
+    pcie_disconnect(comm);
     message_disconnect(comm, true); /* only now, since the waits above may need its watchdog */
     /* Nothing tells when NCCL's thread has given up a launch, so that keeps these two. */
     if (comm->stream && comm->stuck != STUCK_IN_NCCL)
@@ -29,6 +30,7 @@ static redop_status_t release(gpu_comm_t *comm) {
 static void *destroy(gpu_comm_t *comm) {
     if (comm->device.context && release(comm) != REDOP_OK) {
         message_disconnect(comm, false); /* CUDA has shut down, and taken the rest with it. */
+        pcie_disconnect(comm);
         order_destroy(&comm->order);
     }
     sockets_close(&comm->sockets);

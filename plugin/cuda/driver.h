@@ -83,6 +83,7 @@ typedef struct {
     X(GPU_WAIT_EXTERNAL, CU_EVENT_WAIT_EXTERNAL, 1)                                                \
     X(GPU_HOST_PORTABLE, CU_MEMHOSTALLOC_PORTABLE, 1)                                              \
     X(GPU_HOST_MAPPED, CU_MEMHOSTALLOC_DEVICEMAP, 2)                                               \
+    X(GPU_REGISTER_MAPPED, CU_MEMHOSTREGISTER_DEVICEMAP, 2)                                        \
     X(GPU_IPC_LAZY_PEER, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                                    \
     X(GPU_LAUNCH_EARLY, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)                  \
     X(GPU_LAUNCH_SYNC_DOMAIN, CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN, 10)                             \
@@ -130,6 +131,9 @@ enum { GPU_CONSTANTS(GPU_ENUMERATE) };
       (void *, size_t, gpu_pool_t, redop_stream_t))                                                \
     X(MemHostAlloc, "cuMemHostAlloc", (void *, size_t, unsigned))                                  \
     X(MemFreeHost, "cuMemFreeHost", (void *))                                                      \
+    X(MemHostRegister, "cuMemHostRegister_v2", (void *, size_t, unsigned))                         \
+    X(MemHostUnregister, "cuMemHostUnregister", (void *))                                          \
+    X(MemHostGetDevicePointer, "cuMemHostGetDevicePointer_v2", (void *, void *, unsigned))         \
     X(MemcpyAsync, "cuMemcpyAsync", (void *, const void *, size_t, redop_stream_t))                \
     X(MemsetD32Async, "cuMemsetD32Async", (void *, unsigned, size_t, redop_stream_t))              \
     X(MemGetAddressRange, "cuMemGetAddressRange_v2", (void *, size_t *, const void *))             \

@@ -15,6 +15,8 @@ const kernel_kind_t KERNEL_FOLD[] = {
      .numbers = {"REDOP_READS_PARTIALS", "REDOP_WRITES_PARTIALS"}}};
 const kernel_kind_t KERNEL_LL[] = {{.header = "collective/ll", .function = "redop_ll"}};
 const kernel_kind_t KERNEL_SIMPLE[] = {{.header = "collective/simple", .function = "redop_simple"}};
+const kernel_kind_t KERNEL_CPU_FOLD[] = {
+    {.header = "collective/cpu_fold", .function = "redop_cpu_fold"}};
 const kernel_kind_t KERNEL_PUT[] = {{.header = "common/put", .function = "redop_put"}};
 const kernel_kind_t KERNEL_GUARD[] = {
     [GUARD_OPEN] = {.header = "collective/guard", .function = "redop_open_call"},

@@ -35,7 +35,7 @@ static inline bool kernel_keys_equal(const kernel_key_t *a, const kernel_key_t *
            memcmp(a->words, b->words, sizeof a->words) == 0;
 }
 
-extern const kernel_kind_t KERNEL_FOLD[1], KERNEL_LL[1], KERNEL_SIMPLE[1];
+extern const kernel_kind_t KERNEL_FOLD[1], KERNEL_LL[1], KERNEL_SIMPLE[1], KERNEL_CPU_FOLD[1];
 /* These depend on no op. */
 enum { GUARD_OPEN, GUARD_VOTE, GUARD_CLOSE, GUARD_KERNELS };
 extern const kernel_kind_t KERNEL_PUT[1], KERNEL_GUARD[GUARD_KERNELS];
@@ -43,6 +43,11 @@ extern const kernel_kind_t KERNEL_PUT[1], KERNEL_GUARD[GUARD_KERNELS];
 static inline kernel_key_t peer_kernel_key(variant_t *variant, bool is_ll, int ranks) {
     return (kernel_key_t){
         .variant = variant, .kind = is_ll ? KERNEL_LL : KERNEL_SIMPLE, .ranks = ranks};
+}
+
+/* It is a general kernel, and there is no other of its kind. */
+static inline kernel_key_t cpu_fold_kernel_key(void) {
+    return (kernel_key_t){.kind = KERNEL_CPU_FOLD, .ranks = GENERAL_NCCL};
 }
 
 /* The general kernel that stands in for this kind; a key with no kind if none does. */

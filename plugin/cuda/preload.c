@@ -1,8 +1,8 @@
 #include "cuda/preload.h"
 
-#include <sched.h>
 #include <unistd.h>
 
+#include "base/cores.h"
 #include "base/log.h"
 #include "base/util.h"
 #include "cuda/order.h"
@@ -32,16 +32,10 @@ static void *compile_some(void *data) {
     return NULL;
 }
 
-static size_t usable_cores(void) {
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores)
-                                                           : MOST_THREADS;
-}
-
 /* Ranks that share a cache wait for each other's compiles, so each starts at a different kernel. */
 static void compile_all(missing_t *missing, size_t count, int sm) {
     pthread_t threads[MOST_THREADS];
-    size_t started = 0, wanted = min_size(min_size(count, usable_cores()), MOST_THREADS);
+    size_t started = 0, wanted = min_size(min_size(count, usable_cores().count), MOST_THREADS);
     queue_t queue = {missing, count, (size_t)getpid() * wanted, 0, sm};
     while (started + 1 < wanted && !pthread_create(&threads[started], NULL, compile_some, &queue))
         started++;

@@ -7,31 +7,47 @@ static size_t slot_for(size_t staging, size_t slots) {
     return max_size(round_down(staging / slots, 1024), PLAN_MIN_SLOT_BYTES);
 }
 
-static scratch_layout_t lay_out(size_t ranks, size_t sharing, size_t blocks, size_t ll_bytes,
-                                size_t staging) {
-    scratch_layout_t layout = {.blocks = blocks, .ll_bytes = ll_bytes};
+static void lay_out(scratch_layout_t *layout, size_t ranks, size_t staging,
+                    size_t allreduce_staging) {
+    const size_t blocks = layout->blocks, slots = 2 * ranks * WARP_GROUPS;
     /* Flags double the data; the slack is for rounding up to packs. */
-    layout.line_bytes = round_up(2 * divide_up(ll_bytes / (ranks - 1), blocks) + 128, 128);
-    size_t slots = 2 * ranks * WARP_GROUPS;
-    layout.slot_bytes = slot_for(staging, blocks * slots);
-    layout.allreduce_slot_bytes =
-        slot_for(ALLREDUCE_STAGING_BYTES_PER_GPU / sharing, blocks * slots);
-    layout.channel_bytes = bytes_before_lines((uint32_t)ranks) + 2 * ranks * layout.line_bytes +
-                           slots * layout.slot_bytes;
-    layout.total_bytes = sizeof(scratch_header_t) + blocks * layout.channel_bytes;
-    return layout;
+    layout->line_bytes = round_up(2 * divide_up(layout->ll_bytes / (ranks - 1), blocks) + 128, 128);
+    layout->slot_bytes = slot_for(staging, blocks * slots);
+    layout->allreduce_slot_bytes = slot_for(allreduce_staging, blocks * slots);
+    layout->channel_bytes = bytes_before_lines((uint32_t)ranks) + 2 * ranks * layout->line_bytes +
+                            (slots + (layout->on_host ? slots / ranks : 0)) * layout->slot_bytes;
+    layout->total_bytes = sizeof(scratch_header_t) + blocks * layout->channel_bytes;
+}
+
+static scratch_layout_t fit(scratch_layout_t layout, int ranks, size_t staging,
+                            size_t allreduce_staging, size_t scratch_bytes) {
+    layout.ll_bytes = min_size(layout.ll_bytes, scratch_bytes / 16);
+    for (;; layout.blocks--) {
+        lay_out(&layout, (size_t)ranks, min_size(staging, scratch_bytes / 4), allreduce_staging);
+        if (layout.total_bytes <= scratch_bytes || layout.blocks == 1)
+            return layout;
+    }
 }
 
 scratch_layout_t scratch_layout(int ranks, int sharing, size_t blocks, size_t ll_bytes,
                                 size_t scratch_bytes) {
-    size_t staging = min_size(STAGING_BYTES_PER_GPU / (size_t)sharing, STAGING_BYTES_PER_RANK);
-    staging = min_size(staging, scratch_bytes / 4);
-    ll_bytes = min_size(ll_bytes, scratch_bytes / 16);
-    scratch_layout_t layout;
-    do
-        layout = lay_out((size_t)ranks, (size_t)sharing, blocks, ll_bytes, staging);
-    while (layout.total_bytes > scratch_bytes && --blocks > 0);
+    return fit((scratch_layout_t){.blocks = blocks, .ll_bytes = ll_bytes}, ranks,
+               min_size(STAGING_BYTES_PER_GPU / (size_t)sharing, STAGING_BYTES_PER_RANK),
+               ALLREDUCE_STAGING_BYTES_PER_GPU / (size_t)sharing, scratch_bytes);
+}
+
+scratch_layout_t host_scratch_layout(int ranks, size_t blocks, size_t ll_bytes,
+                                     size_t scratch_bytes) {
+    const scratch_layout_t wanted = {
+        .blocks = blocks, .ll_bytes = min_size(ll_bytes, HOST_LINES_BYTES), .on_host = true};
+    scratch_layout_t layout =
+        fit(wanted, ranks, HOST_STAGING_BYTES, HOST_STAGING_BYTES, scratch_bytes);
+    layout.ll_bytes = min_size(layout.ll_bytes, HOST_LL_BYTES);
     return layout;
+}
+
+static size_t input_bytes(const peer_plan_t *call) {
+    return shape_input_count(&call->plan.shape) * call->plan.shape.in_size;
 }
 
 /* `most_packs` is how many a block may send. */
@@ -68,20 +84,32 @@ static void tile_simple(peer_plan_t *call, const scratch_layout_t *layout, size_
     call->blocks = min_size(divide_up(share, WARP_GROUPS * MIN_TILE_PACKS * lanes), max_blocks);
     size_t groups = max_size(call->blocks, 1) * WARP_GROUPS;
     call->steps = divide_up(share, groups * round_down(room, step));
+    if (layout->on_host)
+        call->steps = max_size(
+            call->steps, min_size(input_bytes(call) / (groups * HOST_STEP_BYTES), HOST_STEPS));
     call->tile = round_up(divide_up(share, groups * call->steps), step);
 }
 
+/* `list_bytes` is the input of all the calls that run side by side, which share the link. */
+static bool takes_one_shot_on_host(const shape_t *shape, size_t list_bytes) {
+    const size_t others = (size_t)shape->ranks - 1;
+    const bool sends_more = shape->collective == ALLREDUCE && others > 1;
+    return list_bytes <= (sends_more ? HOST_ONE_SHOT_BYTES : HOST_LEAN_ONE_SHOT_BYTES) / others;
+}
+
 static void plan_call(peer_plan_t *call, const scratch_layout_t *layout, size_t lanes,
-                      size_t max_blocks, bool allows_ll) {
+                      size_t max_blocks, size_t list_bytes, bool allows_ll) {
     const shape_t shape = call->plan.shape;
     const size_t most = LL_MOST_PACKS_PER_RANK * (size_t)shape.ranks;
+    const bool one_shot = layout->on_host && takes_one_shot_on_host(&shape, list_bytes);
+    const size_t one_shot_most = !layout->on_host ? ONE_SHOT_MOST_PACKS : one_shot ? most : 0;
     call->steps = 1;
     call->is_ll = allows_ll && shape.count <= layout->ll_bytes &&
-                  (try_ll(call, layout, &shape, lanes, max_blocks, true, ONE_SHOT_MOST_PACKS) ||
-                   try_ll(call, layout, &shape, lanes, max_blocks, false, most) ||
+                  (try_ll(call, layout, &shape, lanes, max_blocks, true, one_shot_most) ||
+                   (!one_shot && try_ll(call, layout, &shape, lanes, max_blocks, false, most)) ||
                    try_ll(call, layout, &shape, lanes, max_blocks, true, most));
     if (!call->is_ll) {
-        call->plan = plan_make(&shape, false, SIZE_MAX / 2);
+        call->plan = plan_make(&shape, one_shot, SIZE_MAX / 2);
         tile_simple(call, layout, lanes, max_blocks);
     }
     call->first_channel = 0;
@@ -90,17 +118,11 @@ static void plan_call(peer_plan_t *call, const scratch_layout_t *layout, size_t 
     call->hash = form ^ ((uint32_t)call->tile * 0x9e3779b1U + (uint32_t)call->steps) << 10;
 }
 
-static size_t input_bytes(const peer_plan_t *call) {
-    return shape_input_count(&call->plan.shape) * call->plan.shape.in_size;
-}
-
 /* The bytes for which a call gets a block, or 0 if the list is not to be spread. */
-static size_t bytes_per_block(const peer_plan_t *first, size_t channels) {
-    size_t total = 0, least = SIZE_MAX;
-    for (const peer_plan_t *call = first; call; call = call->next) {
-        total += input_bytes(call);
+static size_t bytes_per_block(const peer_plan_t *first, size_t total, size_t channels) {
+    size_t least = SIZE_MAX;
+    for (const peer_plan_t *call = first; call; call = call->next)
         least = min_size(least, input_bytes(call));
-    }
     if (total <= LIST_UNSPREAD_BYTES || channels == 1)
         return 0;
     size_t quantum = min_size(total / channels, LIST_BYTES_PER_BLOCK);
@@ -109,10 +131,10 @@ static size_t bytes_per_block(const peer_plan_t *first, size_t channels) {
 
 /* Fails if LL is allowed and some call cannot take it, since a launch has one protocol. */
 static bool plan_shares(peer_plan_t *first, const scratch_layout_t *layout, size_t lanes,
-                        size_t channels, size_t quantum, bool allows_ll) {
+                        size_t channels, size_t total, size_t quantum, bool allows_ll) {
     for (peer_plan_t *call = first; call; call = call->next) {
         size_t share = min_size(max_size(input_bytes(call) / quantum, 1), channels);
-        plan_call(call, layout, lanes, share, allows_ll);
+        plan_call(call, layout, lanes, share, total, allows_ll);
         if (call->is_ll != allows_ll)
             return false;
     }
@@ -138,14 +160,17 @@ static void deal_channels(peer_plan_t *first, size_t channels) {
 void peer_plan_list(peer_plan_t *first, const scratch_layout_t *layout, size_t lanes,
                     size_t max_blocks, bool may_spread) {
     const size_t channels = min_size(max_blocks, layout->blocks);
-    const size_t quantum = may_spread && first->next ? bytes_per_block(first, channels) : 0;
+    size_t total = 0;
+    for (const peer_plan_t *call = first; call; call = call->next)
+        total += input_bytes(call);
+    const size_t quantum = may_spread && first->next ? bytes_per_block(first, total, channels) : 0;
     if (quantum == 0) {
         for (peer_plan_t *call = first; call; call = call->next)
-            plan_call(call, layout, lanes, channels, true);
+            plan_call(call, layout, lanes, channels, input_bytes(call), true);
         return;
     }
-    if (!plan_shares(first, layout, lanes, channels, quantum, true))
-        plan_shares(first, layout, lanes, channels, quantum, false);
+    if (!plan_shares(first, layout, lanes, channels, total, quantum, true))
+        plan_shares(first, layout, lanes, channels, total, quantum, false);
     deal_channels(first, channels);
 }
 

@@ -10,11 +10,15 @@ typedef struct {
     size_t blocks, line_bytes, slot_bytes, channel_bytes, total_bytes;
     size_t allreduce_slot_bytes; /* the most of a slot that an all-reduce fills */
     size_t ll_bytes;             /* the most that a rank sends in an LL call */
+    bool on_host;
 } scratch_layout_t;
 
 /* `sharing` is the most ranks on any one GPU. Takes fewer blocks if `scratch_bytes` demands it. */
 scratch_layout_t scratch_layout(int ranks, int sharing, size_t blocks, size_t ll_bytes,
                                 size_t scratch_bytes);
+
+scratch_layout_t host_scratch_layout(int ranks, size_t blocks, size_t ll_bytes,
+                                     size_t scratch_bytes);
 
 /* One call of a work list. The calls of a list have the same op and types. */
 typedef struct peer_plan {

@@ -7,9 +7,10 @@
 #include <stddef.h>
 
 /* What joins the GPUs of a team. */
-typedef enum { LINK_SAME_GPU, LINK_NVLINK, LINK_PCIE } gpu_link_t;
+typedef enum { LINK_SAME_GPU, LINK_NVLINK, LINK_PCIE, LINK_HOST_MEMORY } gpu_link_t;
 
 typedef enum { ALLREDUCE, REDUCE, REDUCE_SCATTER } collective_t;
+enum { COLLECTIVES = REDUCE_SCATTER + 1 };
 
 typedef struct {
     collective_t collective;

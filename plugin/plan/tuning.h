@@ -14,7 +14,11 @@ typedef struct {
 } link_tuning_t;
 #define LINK_TUNING                                                                                \
     {                                                                                              \
-        [LINK_SAME_GPU] = {64, 64}, [LINK_NVLINK] = {24, 32}, [LINK_PCIE] = { 4, 4 }               \
+        [LINK_SAME_GPU] = {64, 64}, [LINK_NVLINK] = {24, 32}, [LINK_PCIE] = {4, 4},                \
+        [LINK_HOST_MEMORY] = {                                                                     \
+            4,                                                                                     \
+            4                                                                                      \
+        }                                                                                          \
     }
 enum { FIRST_BLACKWELL_SM = 100 };
 /* For the other paths. */
@@ -40,6 +44,33 @@ enum { FIRST_BLACKWELL_SM = 100 };
 #define LL_MOST_PACKS_PER_RANK ((size_t)512)
 /* A Simple call takes fewer blocks rather than give a warp group a smaller tile than this. */
 #define MIN_TILE_PACKS ((size_t)64)
+
+/* Through host memory. A rank's staging is small enough to stay in the CPU's cache. */
+#define HOST_STAGING_BYTES (1 * MIB)
+/* LL's flags double the bytes on the link, so it takes only calls that send up to this much. Its
+ * lines hold more, for the calls of a list, which have one channel each. */
+#define HOST_LL_BYTES (32 * KIB)
+#define HOST_LINES_BYTES (64 * KIB)
+/* A list takes one shot if a rank then reads up to this much. The second is for a reduce, and for
+ * two ranks, where one shot sends no more than two. */
+#define HOST_ONE_SHOT_BYTES (16 * KIB)
+#define HOST_LEAN_ONE_SHOT_BYTES (512 * KIB)
+/* A Simple call takes this many steps, so that its writes and reads overlap, unless a warp group
+ * would then send less than this in one. */
+#define HOST_STEPS ((size_t)4)
+#define HOST_STEP_BYTES (16 * KIB)
+
+/* The CPU folds calls of this much input or more, if at set-up it was quicker by this factor on a
+ * call of this size. The margin is for a CPU that the program has yet to load. */
+#define CPU_FOLD_LEAST_BYTES (1 * MIB)
+#define CPU_FOLD_MARGIN 1.1
+#define CPU_FOLD_TRIAL_BYTES (8 * MIB)
+#define CPU_FOLD_MOST_THREADS ((size_t)4)
+/* A thread that awaits work spins this long. It then naps for this share of the time so far. */
+#define CPU_FOLD_SPIN_SECONDS 30e-6
+#define CPU_FOLD_NAP_SHARE (1.0 / 64)
+#define CPU_FOLD_LONGEST_NAP 10e-3
+#define CPU_FOLD_TIMER_SLACK_NS 15000
 
 /* The nccl path: bytes received in a round. */
 #define NCCL_ROUND_BYTES (64 * MIB)

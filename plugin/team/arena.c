@@ -8,9 +8,9 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/files.h"
 #include "base/util.h"
 
 /* An arena as this process sees it. It stays mapped, so later communicators make no system call. */
@@ -53,19 +53,15 @@ static redop_status_t add_view(view_t **made, const part_t *whole, int descripto
 }
 
 static redop_status_t create_own(size_t bytes) {
-    struct rlimit file_size; /* to exceed it is a signal */
-    if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < bytes)
-        return refused(EFBIG);
     part_t whole = {.arena_bytes = bytes, .process = getpid()};
     if (getrandom(&whole.token, sizeof whole.token, 0) != sizeof whole.token)
         return refused(errno);
     char name[32];
     snprintf(name, sizeof name, "redop-%016" PRIx64, whole.token);
-    if ((whole.descriptor = memfd_create(name, MFD_CLOEXEC)) < 0)
-        return refused(errno);
-    redop_status_t status = ftruncate(whole.descriptor, (off_t)bytes) == 0
-                                ? add_view(&own, &whole, whole.descriptor)
-                                : refused(errno);
+    const int cause = anonymous_file(&whole.descriptor, name, bytes);
+    if (cause)
+        return refused(cause);
+    redop_status_t status = add_view(&own, &whole, whole.descriptor);
     if (status != REDOP_OK)
         close(whole.descriptor);
     return status;

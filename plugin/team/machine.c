@@ -133,6 +133,7 @@ void machine_probe(topology_t *self, const char *bus_id, const char *root) {
     read_topology_file(self, root);
     self->p2p_level = (uint8_t)p2p_level_parse(nccl_setting_text("NCCL_P2P_LEVEL"));
     self->p2p_disabled = nccl_setting_integer("NCCL_P2P_DISABLE", 0) == 1;
+    self->shm_disabled = nccl_setting_integer("NCCL_SHM_DISABLE", 0) == 1;
     self->ignores_access = nccl_setting_integer("NCCL_IGNORE_DISABLED_P2P", 0) == 2;
     self->nvb_disabled = nccl_setting_integer("NCCL_NVB_DISABLE", 0) != 0;
 }

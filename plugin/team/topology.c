@@ -106,17 +106,21 @@ static redop_status_t check_pcie_distance(const topology_t *all, int gpus, int f
                 is_default ? " by default" : "");
 }
 
+static redop_status_t check_container(const topology_t *all, int from, int to) {
+    if (all[from].gpu == all[to].gpu || all[from].container == all[to].container)
+        return REDOP_OK;
+    return FAIL(REDOP_UNSUPPORTED,
+                "NCCL keeps rank %d and rank %d apart: they differ in host name, NCCL_HOSTID or "
+                "/dev/shm",
+                from, to);
+}
+
 /* Judges by the settings of `from` alone, as the pair is also checked the other way round. */
 static redop_status_t check_pair(const topology_t *all, int ranks, int gpus, int from, int to) {
     const topology_t *a = &all[from], *b = &all[to];
     if (a->gpu == b->gpu)
         return REDOP_OK;
-    if (a->container != b->container)
-        return FAIL(
-            REDOP_UNSUPPORTED,
-            "NCCL keeps rank %d and rank %d apart: they differ in host name, NCCL_HOSTID or "
-            "/dev/shm",
-            from, to);
+    TRY(check_container(all, from, to));
     if (!a->has_nvml && !a->ignores_access)
         return FAIL(REDOP_UNSUPPORTED, "rank %d cannot ask NVML how its GPU is linked", from);
     if (LISTS(a->no_access, b->gpu) && !a->ignores_access)
@@ -134,19 +138,52 @@ static redop_status_t check_pair(const topology_t *all, int ranks, int gpus, int
     return check_pcie_distance(all, gpus, from, to);
 }
 
-redop_status_t topology_allows_peer_memory(const topology_t *all, int ranks) {
-    /* Unlike NCCL, we take these two at their word for ranks that share a GPU too. */
+/* Unlike NCCL, we take these two at their word for ranks that share a GPU too. */
+static redop_status_t check_peer_settings(const topology_t *all, int ranks) {
     for (int r = 0; r < ranks; r++)
         if (all[r].p2p_disabled)
             return FAIL(REDOP_UNSUPPORTED, "NCCL_P2P_DISABLE is 1 on rank %d", r);
     for (int r = 0; r < ranks; r++)
         if (all[r].p2p_level == DISTANCE_LOC)
             return FAIL(REDOP_UNSUPPORTED, "NCCL_P2P_LEVEL is LOC on rank %d", r);
+    return REDOP_OK;
+}
+
+redop_status_t topology_allows_peer_memory(const topology_t *all, int ranks) {
+    TRY(check_peer_settings(all, ranks));
     int gpus = count_gpus(all, ranks);
     for (int from = 0; from < ranks; from++)
         for (int to = 0; to < ranks; to++)
             TRY(check_pair(all, ranks, gpus, from, to));
     return REDOP_OK;
+}
+
+redop_status_t topology_allows_host_memory(const topology_t *all, int ranks) {
+    for (int from = 0; from < ranks; from++) {
+        if (all[from].shm_disabled)
+            return FAIL(REDOP_UNSUPPORTED, "NCCL_SHM_DISABLE is 1 on rank %d", from);
+        for (int to = 0; to < from; to++)
+            TRY(check_container(all, to, from));
+    }
+    return REDOP_OK;
+}
+
+/* A rank that cannot ask NVML may well have peer access. */
+pairs_t topology_pairs_with_peer_access(const topology_t *all, int ranks) {
+    if (check_peer_settings(all, ranks) != REDOP_OK)
+        return NO_PAIR;
+    const int gpus = count_gpus(all, ranks);
+    bool any = false, every = true;
+    for (int from = 0; from < ranks; from++) {
+        for (int to = 0; to < ranks; to++) {
+            const topology_t *a = &all[from], *b = &all[to];
+            const bool has = !a->has_nvml || nvlink_relay(all, ranks, a, b) >= 0 ||
+                             check_pair(all, ranks, gpus, from, to) == REDOP_OK;
+            any |= has && a->gpu != b->gpu;
+            every &= has;
+        }
+    }
+    return every ? EVERY_PAIR : any ? SOME_PAIRS : NO_PAIR;
 }
 
 gpu_link_t topology_link(const topology_t *all, int ranks) {

@@ -45,6 +45,7 @@ typedef struct {
     bool amd_cpu;
     uint8_t p2p_level;   /* NCCL_P2P_LEVEL, as a distance_t */
     bool p2p_disabled;   /* NCCL_P2P_DISABLE=1 */
+    bool shm_disabled;   /* NCCL_SHM_DISABLE=1 */
     bool ignores_access; /* NCCL_IGNORE_DISABLED_P2P=2; 1 only silences NCCL */
     bool nvb_disabled;   /* NCCL_NVB_DISABLE */
 } topology_t;
@@ -53,6 +54,13 @@ typedef struct {
  * it fails with REDOP_UNSUPPORTED and the reason. Where two ranks' settings differ, the stricter
  * holds. It is a pure function of the records, so all ranks reach the same answer. */
 redop_status_t topology_allows_peer_memory(const topology_t *all, int ranks);
+
+/* The same for shared host memory. */
+redop_status_t topology_allows_host_memory(const topology_t *all, int ranks);
+
+/* The pairs of GPUs between which NCCL has peer access, be it through a third GPU. */
+typedef enum { NO_PAIR, SOME_PAIRS, EVERY_PAIR } pairs_t;
+pairs_t topology_pairs_with_peer_access(const topology_t *all, int ranks);
 
 /* The slowest link between any two of them. */
 gpu_link_t topology_link(const topology_t *all, int ranks);

@@ -15,10 +15,11 @@ struct call {
     redop_stream_t stream;
     size_t max_blocks;
     path_t path;
-    size_t step;      /* the transport's, starting at 0 */
-    bool refused;     /* on this rank, so it only tells the others; see call_make_refusal */
-    bool launched;    /* by the peer transport, perhaps with an earlier call */
-    peer_plan_t plan; /* the peer transport's */
+    size_t step;       /* the transport's, starting at 0 */
+    bool refused;      /* on this rank, so it only tells the others; see call_make_refusal */
+    bool launched;     /* by the peer transport, perhaps with an earlier call */
+    bool folds_on_cpu; /* this rank's own choice, on the PCIe transport */
+    peer_plan_t plan;  /* the peer transport's */
     op_t op;
 };
 

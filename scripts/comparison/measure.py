@@ -28,6 +28,8 @@ class Runner:
         work, mode = plan.COLLECTIVES[work_name], plan.MODES[mode_name]
         if ranks < work.min_ranks or self.max_bytes < work.min_bytes:
             return []
+        if work.modes and mode_name not in work.modes:
+            return []
         if not self.gpus and (work.needs_gpu or mode_name != "eager"):
             return []
         if mode.blocks is None and self._sharing(ranks) * NCCL_MOST_BLOCKS > RESIDENT_BLOCKS:

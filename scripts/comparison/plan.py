@@ -14,12 +14,30 @@ class Work:
     max_bytes: int | None = None  # if it stops short of the others
     min_ranks: int = 2
     needs_gpu: bool = False
+    modes: tuple[str, ...] | None = None  # if it does not run in all
 
 
 # Odd counts run other code: a true division in avg, and shards that are not aligned.
 RANKS = (2, 3, 4, 7, 8)
 BATCH_BYTES = "1G"  # a batch is 20 calls, or fewer above 50 MiB
 BOTH_TYPES = ("-d", "bf16,f32")
+
+
+def through_host_memory(
+    title: str, collective: str, mean: float | None = None, cpu_fold: str = "auto"
+) -> Work:
+    """Without peer access NCCL has no LL128, which a GPU that ranks share would leave on."""
+    return Work(
+        f"{title} through host memory",
+        ("-d", "bf16", "--collective", collective, "--batch-bytes", "128M"),
+        mean,
+        1.0,
+        (("NCCL_P2P_DISABLE", "1"), ("NCCL_PROTO", "^LL128"), ("REDOP_CPU_FOLD", cpu_fold)),
+        max_bytes=64 << 20,
+        needs_gpu=True,
+        modes=("8_blocks",),
+    )
+
 
 # These are timed against the other library, at every size and in every mode.
 COLLECTIVES = {
@@ -49,6 +67,10 @@ COLLECTIVES = {
         min_bytes=16 << 20,
         max_bytes=256 << 20,
     ),
+    "pcie": through_host_memory("all-reduce avg", "all_reduce", 1.8),
+    "pcie_gpu": through_host_memory("all-reduce avg with no CPU fold", "all_reduce", cpu_fold="0"),
+    "pcie_reduce_scatter": through_host_memory("reduce-scatter avg", "reduce_scatter"),
+    "pcie_reduce": through_host_memory("reduce avg", "reduce"),
     "nccl_path": Work(
         "bf16 all-reduce avg on the nccl path, against f32",
         ("-d", "bf16", "--versus", "avg:f32"),

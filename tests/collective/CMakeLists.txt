@@ -6,7 +6,7 @@ if(MPI_C_FOUND)
 endif()
 
 redop_test_program(host_collective_test MPI SOURCES host.cpp LIBRARIES collective_suite collective_trials)
-redop_test_program(gpu_collective_test MPI GPU SOURCES device.cpp device_faults.cpp general.cpp multimem.cpp
+redop_test_program(gpu_collective_test MPI GPU SOURCES device.cpp device_faults.cpp general.cpp host_memory.cpp multimem.cpp
                    LIBRARIES collective_suite collective_trials)
 redop_test_program(gpu_one_process_test GPU SOURCES one_process.cpp LIBRARIES collective_trials)
 
@@ -47,10 +47,24 @@ on_the_gpu(general_nodes General.* RANKS 6 COST 30 ENVIRONMENT TEST_LAYOUT=pairs
 on_the_gpu(many_ranks ManyRanks.* RANKS 18 COST 40)
 on_the_gpu(many_ranks_tree ManyRanks.* RANKS 18 COST 20 ENVIRONMENT NCCL_ALGO=Tree)
 
+# The PCIe paths, as gpu_collective_pcie<name>.
+set(no_peer ENVIRONMENT TEST_LAYOUT=no_peer)
+on_the_gpu(pcie *Collectives.* RANKS 8 COST 50 ${no_peer})
+on_the_gpu(pcie_memory HostMemory.* RANKS 3 COST 20 ${no_peer})
+on_the_gpu(pcie_faults Faults.* RANKS 3 COST 30 ${no_peer})
+on_the_gpu(pcie_device_faults DeviceFaults.Ranks*:DeviceFaults.ABuffer*:DeviceFaults.ARank* RANKS 2 ${no_peer})
+on_the_gpu(pcie_death Death.* RANKS 3 KILLS COST 20 ${no_peer})
+on_the_gpu(pcie_leaks Leaks.* RANKS 2 ALONE ${no_peer} SOAK_CYCLES=20)
+on_the_gpu(pcie_soak Soak.* RANKS 4 TIMEOUT 3600 ${no_peer})
+set_tests_properties(gpu_collective_pcie_death PROPERTIES PASS_REGULAR_EXPRESSION "the survivors passed")
+
 # Streams that wait for each other must not share a hardware queue. (Eight processes with so many
 # queues each would exhaust MPS.)
 redop_test(gpu_collective_one_process GPU PROCESSES 4 COST 60 NCCL 23000 COMMAND gpu_one_process_test
            ENVIRONMENT CUDA_DEVICE_MAX_CONNECTIONS=32)
+redop_test(gpu_collective_pcie_one_process GPU PROCESSES 4 COST 30 NCCL 23000
+           COMMAND gpu_one_process_test --gtest_filter=*/0
+           ENVIRONMENT CUDA_DEVICE_MAX_CONNECTIONS=32 NCCL_P2P_DISABLE=1)
 
 redop_test(gpu_multimem_stand_in GPU RANKS 8 COST 20 NCCL 23000 COMMAND gpu_collective_test --gtest_filter=Multimem.*)
 redop_test(gpu_multimem_on_a_switch GPU RANKS 8 NCCL 23000 COMMAND gpu_collective_test --gtest_filter=MultimemOnASwitch.*

@@ -67,6 +67,8 @@ std::vector<Row> choose(const std::vector<std::pair<int, int>> &ops_and_types, i
 bool is_possible(Layout layout, int ranks, Route route) {
     if (layout == Layout::one_process)
         return ranks == 4;
+    if (layout == Layout::no_peer)
+        return ranks > 1 && route == Route::memory;
     return layout != Layout::pairs || ranks == 1 || (ranks == 2) == (route == Route::memory);
 }
 
@@ -87,9 +89,10 @@ std::vector<Trial> cover(Layout layout, bool on_gpu) {
     size_t seed = 0;
     for (const Row &row : choose(ops_and_types, on_gpu ? 4 : 3)) {
         seed++;
-        if (static_cast<Layout>(row[LAYOUT]) != layout)
-            continue;
         int ranks = rank_counts[row[RANKS]];
+        if (layout == Layout::no_peer ? !is_possible(layout, ranks, route_of(all_paths[row[PATH]]))
+                                      : static_cast<Layout>(row[LAYOUT]) != layout)
+            continue;
         bool widens = widening.count({row[OP], row[TYPE]}) && !row[IN_PLACE] && seed % 2;
         oracle::Op op = samples::with_args(
             {names[row[OP]], static_cast<redop_type_t>(row[TYPE]), widens}, ranks, seed);

@@ -5,9 +5,10 @@
 #include "collective/trial.h"
 
 // How the ranks appear to NCCL and redop. docs/testing.md describes them.
-enum class Layout { one_node, pairs, apart, one_process };
+enum class Layout { one_node, pairs, apart, one_process, no_peer };
 
 bool is_possible(Layout layout, int ranks, Route route);
 
-// The trials of one layout. There is no one_process without a GPU.
+// The trials of one layout. The last two need a GPU. no_peer takes every layout's trials that go
+// through memory, so it has all the pairs of the other factors.
 std::vector<Trial> cover(Layout layout, bool on_gpu);

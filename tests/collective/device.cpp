@@ -1,5 +1,6 @@
 // The suite on GPU buffers over NCCL, and what only that transport has.
 #include <nccl.h>
+#include <redop/interpose.h>
 #include <redop/mpi.h>
 
 #include <chrono>
@@ -154,8 +155,8 @@ TEST(DeviceCollectives, AGroupOfGradientsIsOneKernel) {
             gpu::check(cudaStreamEndCapture(world::stream(), &graph));
             size_t nodes = 0;
             gpu::check(cudaGraphGetNodes(graph, nullptr, &nodes));
-            const bool is_peer = std::string(redop_comm_last_path(comm)).rfind("peer-", 0) == 0;
-            EXPECT_TRUE(!is_peer || nodes == 3) << nodes; // Two keep it in the stream's order.
+            EXPECT_TRUE(!redop_comm_is_fused(comm) || nodes == 3)
+                << nodes; // Two keep it in the stream's order.
             gpu::check(cudaGraphInstantiate(&executable, graph, 0));
             gpu::check(cudaGraphLaunch(executable, world::stream()));
             world::wait();
@@ -223,14 +224,15 @@ TEST(DeviceCollectives, AllStageIfOneRankIsNotRegistered) {
                                   samples::create({"sum", REDOP_F32}).get(), comm,
                                   world::stream()));
         world::wait();
-        EXPECT_STREQ(redop_comm_last_path(comm), "peer-staged");
+        EXPECT_STREQ(redop_comm_last_path(comm),
+                     lacks_peer_access() ? "pcie-staged" : "peer-staged");
         EXPECT_TRUE(all_equal(buffer, LARGE, 4));
     }
 }
 
 TEST(DeviceCollectives, NcclsOwnMemoryCanBeRegistered) {
     if (world::layout() != Layout::one_node)
-        GTEST_SKIP() << "NCCL's windows need all ranks on one node";
+        GTEST_SKIP() << "NCCL's windows need all ranks on one node, with peer access";
     if (redop_comm_t comm = world::comm_for(RANKS, Route::memory)) {
         auto sum = samples::create({"sum", REDOP_F32});
         void *memory;

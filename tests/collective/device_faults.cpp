@@ -97,7 +97,7 @@ TEST_F(DeviceFaults, AnOpOrTypeThatDiffersIsNamedOnTheNcclPaths) {
 }
 
 TEST_F(DeviceFaults, ABufferThatOneRankRefusesEndsTheCallOnAll) {
-    for (Route route : {Route::memory, Route::messages}) {
+    for (Route route : world::routes()) {
         renew(route);
         ASSERT_OK(redop_group_start());
         EXPECT_OK(call(sum.get()));
@@ -169,7 +169,7 @@ using DeviceLeaks = DeviceFaults;
 
 // On the nccl path rank 0 never learns of the abort, and NCCL 2.32 would wait for rank 1 for ever.
 TEST_F(DeviceLeaks, AFailedCommunicatorGivesItsMemoryBack) {
-    for (Route route : {Route::memory, Route::messages}) {
+    for (Route route : world::routes()) {
         renew(route);
         renew(std::nullopt);
         const size_t before = settled_memory();

@@ -161,7 +161,7 @@ TEST_F(Faults, RanksThatDisagreeAreToldOnWhat) {
         {"op", false, [&] { return reduce(100, namesake.get()); }},
         {"type", false, [&] { return reduce(100, (is_odd ? integer_sum : sum).get()); }},
         {"root", false, [&] { return reduce(100, sum.get(), is_odd); }}};
-    for (Route route : {Route::memory, Route::messages}) {
+    for (Route route : world::routes()) {
         // Each costs the GPU's message route a new NCCL communicator; the rest take the same code.
         const bool by_nccl = world::on_gpu && route == Route::messages;
         for (size_t i = 0; i < (by_nccl ? 3 : std::size(differences)); i++) {
@@ -180,7 +180,7 @@ TEST_F(Faults, TheCheckPassesRanksThatAgree) {
         {"premulsum", REDOP_F32, false, {oracle::encode(REDOP_F32, world::rank())}});
     auto divides =
         samples::create({"sumpostdiv", REDOP_F32, false, {oracle::encode(REDOP_F32, 2)}});
-    for (Route route : {Route::memory, Route::messages}) {
+    for (Route route : world::routes()) {
         renew(route);
         for (size_t count : {100, 0, 1000000}) {
             for (auto [op, result] : {std::pair{scales.get(), 3.0}, {divides.get(), 1.5}}) {
@@ -222,7 +222,7 @@ TEST_F(Faults, AnOpThatDoesNotCompileOnOneRankFailsAll) {
     }
     auto op = op_from(
         "adds", adds + (is_odd && world::on_gpu ? "#if REDOP_RANKS > 1\n#error\n#endif\n" : ""));
-    for (Route route : {Route::memory, Route::messages}) {
+    for (Route route : world::routes()) {
         if (route == Route::messages && !world::on_gpu)
             continue;
         renew(route);
@@ -261,7 +261,7 @@ TEST_F(Faults, AStalledRankEndsTheCallWithNaN) {
 
 TEST_F(Faults, AnAbortFromAnotherThreadEndsTheWaitWithinASecond) {
     using namespace std::chrono_literals;
-    for (Route route : {Route::memory, Route::messages}) {
+    for (Route route : world::routes()) {
         renew(route);
         // Through memory, the abort reaches the other rank that waits; a message would not.
         bool aborts = world::rank() == 0;

@@ -50,7 +50,7 @@ TEST(Leaks, CreatingAndDestroyingLeavesNothingBehind) {
     if (world::first(RANKS) == MPI_COMM_NULL)
         return;
     const size_t cycles = sandbox::number("SOAK_CYCLES", world::on_gpu ? 100 : 1000);
-    for (Route route : {Route::memory, Route::messages}) {
+    for (Route route : world::routes()) {
         bool slow = world::on_gpu && route == Route::messages;
         cycle(route, slow ? 1 : 20);
         Usage before = usage();

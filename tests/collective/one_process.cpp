@@ -32,7 +32,7 @@ protected:
 
     void SetUp() override {
         use_suite_settings();
-        sandbox::Setting path("REDOP_PATH", GetParam() == Route::memory ? "peer" : "nccl");
+        sandbox::Setting path("REDOP_PATH", GetParam() == Route::memory ? "auto" : "nccl");
         int devices[RANKS];
         for (int r = 0; r < RANKS; r++) {
             gpu::On device(devices[r] = gpu::of_rank(r));

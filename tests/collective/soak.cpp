@@ -150,7 +150,8 @@ protected:
 
 TEST_F(Soak, EveryCallIsRight) {
     const redop_comm_t by_memory = world::comm_for(RANKS, Route::memory),
-                       by_messages = world::comm_for(RANKS, Route::messages);
+                       by_messages = lacks_peer_access() ? by_memory
+                                                         : world::comm_for(RANKS, Route::messages);
     if (!by_memory)
         return;
     pools = make_pools(seed);
@@ -168,7 +169,7 @@ TEST_F(Soak, EveryCallIsRight) {
         check(calls, arena, done);
         done += calls.size();
     }
-    EXPECT_GE(paths.size(), world::on_gpu ? 6U : 4U);
+    EXPECT_GE(paths.size(), world::on_gpu && !lacks_peer_access() ? 6U : 4U);
     if (world::rank() == 0)
         printf("seed %lu: %zu collectives checked, on %zu paths\n", seed, done,
                paths.size() - paths.count("none"));

@@ -8,7 +8,11 @@ using oracle::Bytes;
 
 namespace {
 
-void run_all(const std::vector<Trial> &trials) {
+void run_all(std::vector<Trial> trials) {
+    const auto is_impossible = [](const Trial &trial) {
+        return !is_possible(world::layout(), trial.ranks(), route_of(trial.path));
+    };
+    trials.erase(std::remove_if(trials.begin(), trials.end(), is_impossible), trials.end());
     for (const Trial &trial : trials)
         world::comm_for(trial.ranks(), route_of(trial.path));
     for (size_t i = 0; i < trials.size(); i++)
@@ -34,7 +38,7 @@ void add_on_every_path(std::vector<Trial> &trials, Trial trial) {
 }
 
 #define ONLY_ON_ONE_NODE()                                                                         \
-    if (world::layout() != Layout::one_node)                                                       \
+    if (!world::is_one_node())                                                                     \
     GTEST_SKIP() << "the one_node layout runs this on every path"
 
 TEST(Collectives, PairwiseCoverMatchesTheOracle) {

@@ -16,7 +16,14 @@ void use_suite_settings() {
     setenv("REDOP_SCRATCH", "4M", 1);
     setenv("REDOP_ONE_SHOT_BYTES", "128K", 1);
     setenv("REDOP_MAX_CTAS", "4", 1);
-    setenv("REDOP_FIRST_EPOCH", "4294967290", 1);
+    setenv("REDOP_FIRST_EPOCH", "4294967270", 1);
+    setenv("REDOP_CPU_FOLD", "1", 0);
+}
+
+bool lacks_peer_access() { return getenv("NCCL_P2P_DISABLE"); }
+
+static std::string fused(const char *algorithm) {
+    return std::string(lacks_peer_access() ? "pcie-" : "peer-") + algorithm;
 }
 
 std::ostream &operator<<(std::ostream &out, const Trial &trial) {
@@ -32,7 +39,7 @@ static size_t suitable_count(const Trial &trial, size_t in_size) {
     if (trial.path == Path::small || trial.path == Path::small_messages)
         return std::max<size_t>(999 / in_size, 3);
     if (trial.path == Path::medium)
-        return 36000 / in_size / shares + 1;
+        return (lacks_peer_access() ? 10000 : 36000) / in_size / shares + 1;
     size_t count = (size_t{5} << 20) / in_size / shares;
     // Only aligned shares of a scatter skip the copy.
     return trial.path == Path::registered && shares > 1 ? count / 16 * 16 : count + 7;
@@ -74,6 +81,14 @@ redop_status_t Part::call(redop_comm_t comm, redop_stream_t stream) const {
                            trial_.root, comm, stream);
 }
 
+bool Part::folds_on_cpu() const {
+    const oracle::Op &op = trial_.op;
+    const char *setting = getenv("REDOP_CPU_FOLD");
+    return lacks_peer_access() && setting && std::string(setting) == "1" && trial_.ranks() > 2 &&
+           !op.f32_output && (op.name == "sum" || op.name == "avg") &&
+           (op.type == REDOP_BF16 || op.type == REDOP_F16 || op.type == REDOP_F32);
+}
+
 std::string Part::expected_path() const {
     if (trial_.ranks() == 1)
         return "local";
@@ -91,19 +106,24 @@ std::string Part::expected_path() const {
     if (trial_.path == Path::medium &&
         (16 % in_size_ || out_size_ > 2 * in_size_ || 16 % out_size_))
         return "";
-    if (trial_.path == Path::medium)
+    if (trial_.path == Path::medium && !lacks_peer_access())
         return shares_results ? "peer-two-shot" : "peer-one-shot";
+    if (trial_.path == Path::medium && trial_.collective != Collective::reduce)
+        return shares_results && trial_.ranks() > 2 ? "pcie-two-shot" : "pcie-one-shot";
+    if (trial_.path == Path::medium && trial_.ranks() <= 4)
+        return "pcie-one-shot";
     if (trial_.by_switch && !small)
         return "multimem";
-    if (trial_.path == Path::registered && trial_.misaligned_rank < 0)
+    if (trial_.path == Path::registered && trial_.misaligned_rank < 0 && !lacks_peer_access())
         return "peer-direct";
     bool too_wide_for_registers = in_size_ > 48 || in_size_ == 36;
-    return small && !too_wide_for_registers ? "peer-one-shot" : "peer-staged";
+    return fused(small && !too_wide_for_registers ? "one-shot" : folds_on_cpu() ? "cpu" : "staged");
 }
 
 void Part::check(Bytes after, const std::string &path) const {
     SCOPED_TRACE(testing::Message() << trial_ << ", count " << count_ << ", rank " << rank_);
-    EXPECT_TRUE(path == expected_path() || (expected_path().empty() && path.rfind("peer-", 0) == 0))
+    EXPECT_TRUE(path == expected_path() ||
+                (expected_path().empty() && path.rfind(fused(""), 0) == 0))
         << path << ", not " << expected_path();
     const size_t period = trial_.sources[0].size() / in_size_, bytes = received_ * out_size_;
     unsigned char *got = &after[recv_at_];

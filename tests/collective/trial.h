@@ -24,6 +24,9 @@ inline Route route_of(Path path) {
 // Small scratch, so that modest messages take many rounds; and epochs that wrap at once.
 void use_suite_settings();
 
+// Whether GPU ranks go through host memory, with the settings as they are now.
+bool lacks_peer_access();
+
 constexpr size_t ARENA_BYTES = size_t{96} << 20;
 
 struct Trial {
@@ -64,4 +67,5 @@ private:
 
     // Empty where the size of an unusual element decides among the peer paths.
     std::string expected_path() const;
+    bool folds_on_cpu() const;
 };

@@ -17,7 +17,9 @@ class Environment : public testing::Environment {
     void SetUp() override {
         use_suite_settings();
         std::string node = "node" + std::to_string(layout() == Layout::pairs ? rank() / 2 : rank());
-        if (layout() != Layout::one_node)
+        if (layout() == Layout::no_peer)
+            setenv("NCCL_P2P_DISABLE", "1", 1);
+        else if (layout() != Layout::one_node)
             setenv("NCCL_HOSTID", node.c_str(), 1);
         if (layout() == Layout::pairs)
             setenv("REDOP_NODE_ID", node.c_str(), 1);
@@ -43,7 +45,17 @@ int rank() {
 
 Layout layout() {
     std::string name = getenv("TEST_LAYOUT") ? getenv("TEST_LAYOUT") : "one_node";
-    return name == "pairs" ? Layout::pairs : name == "apart" ? Layout::apart : Layout::one_node;
+    return name == "no_peer" ? Layout::no_peer
+           : name == "pairs" ? Layout::pairs
+           : name == "apart" ? Layout::apart
+                             : Layout::one_node;
+}
+
+bool is_one_node() { return layout() == Layout::one_node || layout() == Layout::no_peer; }
+
+std::vector<Route> routes() {
+    return layout() == Layout::no_peer ? std::vector{Route::memory}
+                                       : std::vector{Route::memory, Route::messages};
 }
 
 MPI_Comm first(int ranks) {
@@ -54,7 +66,7 @@ MPI_Comm first(int ranks) {
 
 redop_status_t create_on_route(redop_comm_t *comm, int ranks, Route route) {
     std::optional<sandbox::Setting> setting;
-    if (route == Route::messages && layout() == Layout::one_node && on_gpu)
+    if (route == Route::messages && is_one_node() && on_gpu)
         setting.emplace("REDOP_PATH", "nccl");
     else if (route == Route::messages && layout() != Layout::pairs)
         setting.emplace("REDOP_NODE_ID", std::to_string(rank()));

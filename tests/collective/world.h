@@ -29,6 +29,9 @@ int device(); // GPU only; makes it current
 
 int rank();
 Layout layout();
+bool is_one_node();
+// Those worth testing on one node: messages are the same with peer access and without.
+std::vector<Route> routes();
 // The first `ranks` ranks; MPI_COMM_NULL and NULL on the rest. Made once, collectively.
 MPI_Comm first(int ranks);
 redop_comm_t comm_for(int ranks, Route route);

@@ -79,9 +79,11 @@ TEST(Plan, PeerCallsFitALayoutThatFitsTheScratch) {
     for (int trial = 0; trial < 20000; trial++) {
         shape_t shape = random_shape(random, MAX_PEERS, 36);
         size_t scratch = size_t{4} << (20 + random() % 6), limit = 1 + random() % 128;
-        scratch_layout_t layout =
-            scratch_layout(shape.ranks, 1 + static_cast<int>(random() % shape.ranks),
-                           1 + random() % 128, random() % (4 << 20), scratch);
+        const size_t blocks = 1 + random() % 128, ll_bytes = random() % (4 << 20);
+        const int sharing = 1 + static_cast<int>(random() % shape.ranks);
+        const scratch_layout_t layout =
+            trial % 4 ? scratch_layout(shape.ranks, sharing, blocks, ll_bytes, scratch)
+                      : host_scratch_layout(shape.ranks, blocks, ll_bytes, scratch);
         ASSERT_LE(layout.total_bytes, scratch);
         size_t lanes = pack_lanes(shape.in_size, 4, shape.out_size);
         peer_plan_t call = {};

@@ -29,14 +29,14 @@ TEST(Sizes, AreReadAsPeopleWriteThem) {
 }
 
 TEST(Settings, ABadValueNamesTheGoodOnes) {
-    for (auto [name, value, words] : {std::tuple{"REDOP_PATH", "ring", "auto|peer|nccl"},
+    for (auto [name, value, words] : {std::tuple{"REDOP_PATH", "ring", "auto|peer|pcie|nccl"},
                                       {"REDOP_MAX_CTAS", "999", "from 0 to 128"},
                                       {"REDOP_TIMEOUT", "0.0001", "seconds"},
                                       {"REDOP_TIMEOUT", "5 days", "seconds"},
                                       {"REDOP_TIMEOUT", "s", "seconds"},
                                       {"REDOP_STATS", "maybe", "0|1"},
                                       {"REDOP_STATS", "-1", "0|1"},
-                                      {"REDOP_PATH", "on", "auto|peer|nccl"},
+                                      {"REDOP_PATH", "on", "auto|peer|pcie|nccl"},
                                       {"REDOP_SCRATCH", "1K", "from 4194304"}}) {
         sandbox::Setting setting(name, value);
         redop_t op;

@@ -56,12 +56,14 @@ function(nccl_program name ranks filter)
 endfunction()
 nccl_program(rules 2 Rules.*:Order.*:Creation.*:Refusals.*:AnyPath.AReduce* STOCK)
 nccl_program(rules_no_peer 2 Order.*:Creation.*:Refusals.*:AnyPath.AReduce* REDOP_PATH=nccl)
+nccl_program(rules_pcie 2 Order.*:Creation.*:Refusals.*:AnyPath.AReduce* NCCL_P2P_DISABLE=1)
 # A call that waits for a pending receive may not share its hardware queue.
 nccl_program(first_calls 2 AnyPath.NoFirst* STOCK CUDA_DEVICE_MAX_CONNECTIONS=32)
 nccl_program(first_calls_no_peer 2 AnyPath.NoFirst* REDOP_PATH=nccl CUDA_DEVICE_MAX_CONNECTIONS=32)
 nccl_program(one_queue 2 Creation.* CUDA_DEVICE_MAX_CONNECTIONS=1)
 nccl_program(tree 2 Settings.Sums:Refusals.* NCCL_ALGO=Tree NCCL_CHECK_POINTERS=1)
-nccl_program(tree_no_peer 2 Settings.Sums NCCL_ALGO=allreduce:tree NCCL_PROTO=Simple NCCL_P2P_DISABLE=1)
+nccl_program(tree_no_peer 2 Settings.Sums NCCL_ALGO=allreduce:tree NCCL_PROTO=Simple NCCL_P2P_DISABLE=1
+             NCCL_SHM_DISABLE=1)
 nccl_program(p2p_level 2 Settings.Sums NCCL_P2P_LEVEL=LOC)
 nccl_program(launches 2 Settings.NoComm*:Settings.AGraph* STOCK
              NCCL_LAUNCH_ORDER_IMPLICIT=1 NCCL_GRAPH_MIXING_SUPPORT=0)
@@ -70,7 +72,8 @@ nccl_program(config 2 Settings.Kernels* NCCL_MAX_CTAS=)
 nccl_program(network 2 Settings.ThePrivate* REDOP_PATH=nccl)
 nccl_program(comm_id 2 Settings.NcclCommId* REDOP_PATH=nccl)
 nccl_program(random 4 RandomPrograms.* SOAK_SEED=1)
-nccl_program(random_no_peer 4 RandomPrograms.* SOAK_SEED=100 NCCL_P2P_DISABLE=1 NCCL_ALGO=Ring)
+nccl_program(random_no_peer 4 RandomPrograms.* SOAK_SEED=100 REDOP_PATH=nccl NCCL_ALGO=Ring)
+nccl_program(random_pcie 4 RandomPrograms.* SOAK_SEED=300 NCCL_P2P_DISABLE=1 REDOP_CPU_FOLD=1)
 nccl_program(random_in_order 4 RandomPrograms.* SOAK_SEED=200 NCCL_LAUNCH_ORDER_IMPLICIT=1
              NCCL_GRAPH_MIXING_SUPPORT=0 NCCL_PROTO=Simple)
 
@@ -88,3 +91,5 @@ endforeach()
 set(REDOP_NCCL_TESTS "" CACHE PATH "The folder of an MPI build of nccl-tests, to run under the preload")
 redop_test(gpu_nccl_dropin_nccl_tests GPU PROCESSES 24 NCCL 23000 TIMEOUT 1800
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/nccl-tests $<TARGET_FILE:redop-nccl> ${REDOP_NCCL_TESTS}/)
+redop_test(gpu_nccl_dropin_nccl_tests_pcie GPU PROCESSES 24 NCCL 23000 TIMEOUT 1800 ENVIRONMENT NCCL_P2P_DISABLE=1
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/nccl-tests $<TARGET_FILE:redop-nccl> ${REDOP_NCCL_TESTS}/ 2 3 4 8)

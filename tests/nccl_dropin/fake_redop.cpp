@@ -79,10 +79,10 @@ redop_status_t redop_comm_create_nccl_from(redop_comm_t *comm, ncclComm *theirs,
         if (std::chrono::steady_clock::now() > deadline)
             return fail(REDOP_TIMED_OUT, "the ranks were set up one at a time");
     }
-    fake::note(flags & REDOP_COMM_PEER_ONLY ? "set-up-peer" : "set-up");
+    fake::note(flags & REDOP_COMM_FUSED_ONLY ? "set-up-peer" : "set-up");
     if (options->failure != REDOP_OK && world.set_up == REDOP_OK)
         return fail(options->failure, options->reason);
-    if (!world.has_peer_path && (flags & REDOP_COMM_PEER_ONLY))
+    if (!world.has_peer_path && (flags & REDOP_COMM_FUSED_ONLY))
         return fail(REDOP_UNSUPPORTED, "no peer path");
     if (world.set_up == REDOP_OK)
         *comm = new redop_comm{theirs, world.has_peer_path};

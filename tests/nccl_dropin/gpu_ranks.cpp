@@ -50,7 +50,9 @@ void Comm::abort() { ncclCommAbort(std::exchange(comm_, nullptr)); }
 
 testing::AssertionResult served(ncclComm_t comm, std::string path) {
     if (path.empty())
-        path = getenv("REDOP_PATH") || getenv("NCCL_P2P_DISABLE") ? "nccl" : "peer";
+        path = getenv("REDOP_PATH") || getenv("NCCL_SHM_DISABLE") ? "nccl"
+               : getenv("NCCL_P2P_DISABLE")                       ? "pcie"
+                                                                  : "peer";
     if (is_stock() || spy::path(comm).rfind(path, 0) == 0)
         return testing::AssertionSuccess();
     return testing::AssertionFailure() << "the path was " << spy::path(comm) << ", not " << path;

@@ -341,7 +341,7 @@ TEST_F(Settings, Sums) {
         return expect_sums(comm);
     ASSERT_NCCL(sum(comm, SMALL, stream));
     stream.wait();
-    EXPECT_TRUE(holds(in, SMALL, 3) && served(comm, "nccl"));
+    EXPECT_TRUE(holds(in, SMALL, 3) && served(comm, "pcie"));
 }
 
 // With CUDA_MODULE_LOADING=EAGER.

@@ -37,7 +37,8 @@ TEST(Kernels, GeneralOnesCompileForTheOldestGpu) {
         unit += std::string("#define REDOP_OP_ROW REDOP_ROW_") + type + "\nnamespace redop_op_" +
                 index + " {\n#include <redop/detail/op_begin.h>\n#include <redop/ops/" + op +
                 ".h>\n#include <redop/detail/op_end.cuh>\n}\n#undef REDOP_OP_ROW\n";
-    for (const char *kernel : {"collective/ll", "collective/simple", "fold/general_fold"}) {
+    for (const char *kernel :
+         {"collective/ll", "collective/simple", "collective/cpu_fold", "fold/general_fold"}) {
         blob_t ptx = {};
         EXPECT_OK(
             nvrtc_compile(&ptx, (unit + "#include \"kernels/" + kernel + ".cuh\"\n").c_str(), 76));

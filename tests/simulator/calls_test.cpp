@@ -5,7 +5,7 @@
 #include "support/sandbox.h"
 
 extern "C" {
-#include "simulator/under_mpi.h"
+#include "simulator/inside.h"
 }
 
 namespace {
@@ -13,10 +13,12 @@ namespace {
 constexpr Collective collectives[] = {Collective::allreduce, Collective::reduce,
                                       Collective::reduce_scatter};
 
-// Every collective on every peer path. The seed decides the root, and who is misaligned.
+// Every collective on every fused path. The seed decides the root, and who is misaligned.
 void run_every_path(Team &team, const oracle::Op &plain, size_t seed) {
     const int ranks = team.ranks();
     for (Path path : {Path::small, Path::medium, Path::large, Path::registered}) {
+        if (path == Path::registered && lacks_peer_access())
+            continue;
         for (Collective collective : collectives) {
             const oracle::Op op = samples::with_args(plain, ranks, ++seed);
             Trial trial = {op,
@@ -53,6 +55,11 @@ TEST_P(Calls, MatchTheOracleOnEveryPath) {
     Team team(ranks);
     team.prepare(samples::create(samples::with_args(op, ranks, 0), 0).get());
     run_every_path(team, op, ranks);
+    if (ranks > 12)
+        return;
+    const sandbox::Setting no_peer("NCCL_P2P_DISABLE", "1");
+    Team through_host(ranks);
+    run_every_path(through_host, op, ranks + 1);
 }
 
 INSTANTIATE_TEST_SUITE_P(

@@ -46,6 +46,20 @@ void release(char *start);
 // Returns the start and size of the allocation that holds this byte, or zeros.
 std::pair<char *, size_t> allocation_of(const void *address);
 
+// How the link to pinned host memory misbehaves.
+struct HostLink {
+    size_t most_pinned = SIZE_MAX; // pieces of memory
+    size_t holds_every = 0;        // Of the stores that need a fence, this one is held back,
+    uint64_t holds_for_ns = 0;     // for so long.
+};
+extern HostLink host_link;
+
+// Lets kernels reach host memory.
+bool pin(char *start, size_t bytes);
+void unpin(char *start);
+// Makes the stores that have been held back for long enough.
+void deliver_held_stores();
+
 // Compiles a kernel's text with the host's C++ compiler, and loads it.
 const Kernel &compile(const std::string &unit, const std::string &function);
 

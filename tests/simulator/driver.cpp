@@ -1,4 +1,4 @@
-// The CUDA driver calls that the peer transport makes, on one simulated GPU.
+// The CUDA driver calls that the fused transports make, on one simulated GPU.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -124,6 +124,20 @@ DRIVER(cuMemHostAlloc, char **memory, size_t bytes, unsigned) {
 DRIVER(cuMemFreeHost, char *memory) {
     simulator::release(memory);
     return 0;
+}
+DRIVER(cuMemAlloc_v2, char **memory, size_t bytes) {
+    return give(memory, simulator::allocate(bytes));
+}
+DRIVER(cuMemFree_v2, char *memory) { return simulated_cuMemFreeHost(memory); }
+DRIVER(cuMemHostRegister_v2, char *start, size_t bytes, unsigned) {
+    return simulator::pin(start, bytes) ? 0 : GPU_OUT_OF_MEMORY;
+}
+DRIVER(cuMemHostUnregister, char *start) {
+    simulator::unpin(start);
+    return 0;
+}
+DRIVER(cuMemHostGetDevicePointer_v2, char **seen, char *start, unsigned) {
+    return give(seen, start);
 }
 DRIVER(cuMemcpyAsync, void *to, const void *from, size_t bytes, Stream *stream) {
     return enqueue_action(stream, [=] { memcpy(to, from, bytes); });

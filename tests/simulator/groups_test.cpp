@@ -8,6 +8,10 @@
 #include "support/known_cases.h"
 #include "support/sandbox.h"
 
+extern "C" {
+#include "simulator/inside.h"
+}
+
 using oracle::Bytes;
 using samples::refused;
 
@@ -110,6 +114,34 @@ protected:
         check(calls);
     }
 
+    // Streams and buffers differ among the ranks, so each cuts the lists at places of its own.
+    void run_random_groups(size_t usual_calls) {
+        std::mt19937_64 random(sandbox::number("SOAK_SEED", 1));
+        for (size_t done = 0, wanted = sandbox::number("SOAK_CALLS", usual_calls); done < wanted;) {
+            std::vector<Call> calls(1 + random() % 60);
+            const Pool *pool = &mean;
+            const size_t most_bits = 4 + random() % 12, step = random() % 2 ? 16 : 1;
+            size_t at = 0;
+            for (Call &call : calls) {
+                pool = random() % 8 ? pool : pool == &mean ? &scaled : &mean;
+                call = {pool,
+                        random() % (size_t{2} << random() % most_bits) / step * step,
+                        random() % PERIOD / step * step,
+                        at,
+                        static_cast<Collective>(random() % 3),
+                        static_cast<int>(random() % RANKS)};
+                at += (call.count * pool->size + 3) / 4 * 4;
+            }
+            const bool mostly_registered = random() % 2;
+            for (int r = 0; r < RANKS; r++) {
+                registered[r] = mostly_registered && random() % 8;
+                submit(calls, r, [&] { return random() % 16 == 0; });
+            }
+            ASSERT_NO_FATAL_FAILURE(check(calls)) << "after " << done << " calls";
+            done += calls.size();
+        }
+    }
+
     std::vector<Call> all_reduces(size_t calls, size_t count) const {
         std::vector<Call> list;
         for (size_t i = 0; i < calls; i++)
@@ -170,33 +202,7 @@ TEST_F(Groups, RegisteredCallsAreStagedIfOneRanksAreNot) {
     }
 }
 
-// Streams and buffers differ among the ranks, so each cuts the lists at places of its own.
-TEST_F(Groups, RandomOnesMatchTheOracle) {
-    std::mt19937_64 random(sandbox::number("SOAK_SEED", 1));
-    for (size_t done = 0, wanted = sandbox::number("SOAK_CALLS", 600); done < wanted;) {
-        std::vector<Call> calls(1 + random() % 60);
-        const Pool *pool = &mean;
-        const size_t most_bits = 4 + random() % 12, step = random() % 2 ? 16 : 1;
-        size_t at = 0;
-        for (Call &call : calls) {
-            pool = random() % 8 ? pool : pool == &mean ? &scaled : &mean;
-            call = {pool,
-                    random() % (size_t{2} << random() % most_bits) / step * step,
-                    random() % PERIOD / step * step,
-                    at,
-                    static_cast<Collective>(random() % 3),
-                    static_cast<int>(random() % RANKS)};
-            at += (call.count * pool->size + 3) / 4 * 4;
-        }
-        const bool mostly_registered = random() % 2;
-        for (int r = 0; r < RANKS; r++) {
-            registered[r] = mostly_registered && random() % 8;
-            submit(calls, r, [&] { return random() % 16 == 0; });
-        }
-        ASSERT_NO_FATAL_FAILURE(check(calls)) << "after " << done << " calls";
-        done += calls.size();
-    }
-}
+TEST_F(Groups, RandomOnesMatchTheOracle) { run_random_groups(600); }
 
 TEST_F(Groups, ACallFollowsThoseWhoseMemoryItUses) {
     constexpr size_t count = 2000;
@@ -329,6 +335,45 @@ TEST_F(Groups, ARefusalOnOneRankEndsTheGroupOnTheOthers) {
     EXPECT_TRUE(refused(redop_comm_status(team->comm(0)), REDOP_TRANSPORT, "rank 2 refused"));
     for (const Call &call : calls)
         EXPECT_TRUE(is_poisoned(call, 1));
+}
+
+TEST_F(Groups, ThroughHostMemoryRanksMayDifferInWhoFolds) {
+    const sandbox::Setting no_peer("NCCL_P2P_DISABLE", "1");
+    renew();
+    keep_folds_on_gpu(team->comm(1));
+    run(all_reduces(10, 100000));
+    EXPECT_EQ(team->launches(0), 1U);
+    EXPECT_STREQ(redop_comm_last_path(team->comm(0)), "pcie-cpu");
+    EXPECT_STREQ(redop_comm_last_path(team->comm(1)), "pcie-staged");
+    run_random_groups(300);
+}
+
+TEST_F(Groups, ThroughHostMemoryAFailureReachesEveryRank) {
+    const sandbox::Setting no_peer("NCCL_P2P_DISABLE", "1"), timeout("REDOP_TIMEOUT", "0.5");
+    for (size_t count : {100, 100000}) {
+        const std::vector<Call> calls = all_reduces(4, count);
+        renew();
+        submit(calls, 0);
+        submit(calls, 1);
+        team->wait();
+        submit(calls, 2); // What the others sent before they gave up is still there.
+        expect_failure(calls, REDOP_TIMED_OUT, "rank 2 did not arrive");
+        EXPECT_TRUE(is_poisoned(calls[0], 2));
+
+        renew();
+        submit(calls, 0);
+        submit(calls, 1);
+        submit(all_reduces(4, count - 8), 2);
+        team->wait();
+        for (int r = 0; r < RANKS; r++)
+            EXPECT_TRUE(refused(redop_comm_status(team->comm(r)), REDOP_MISMATCH, "their count"));
+
+        renew();
+        submit(calls, 0);
+        ASSERT_OK(redop_comm_abort(team->comm(1)));
+        team->wait();
+        EXPECT_TRUE(refused(redop_comm_status(team->comm(0)), REDOP_ABORTED, "rank 1 aborted"));
+    }
 }
 
 } // namespace

@@ -1,8 +1,11 @@
-// The simulated GPU's allocations.
+// The simulated GPU's allocations, and the host memory that it can reach.
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <array>
+#include <cstring>
 #include <map>
+#include <set>
 
 #include "simulator/device.h"
 
@@ -48,6 +51,51 @@ void check_access(const void *address, size_t bytes) {
         fault("a misaligned access of " + std::to_string(bytes) + " bytes");
     if (!start || static_cast<const char *>(address) + bytes > start + size)
         fault("an access of " + std::to_string(bytes) + " bytes outside any allocation");
+}
+
+HostLink host_link;
+
+namespace {
+
+struct HeldStore {
+    uint64_t until;
+    void *to;
+    std::array<char, 16> bytes;
+};
+
+std::set<char *> pinned;
+std::deque<HeldStore> held;
+
+} // namespace
+
+bool pin(char *start, size_t bytes) {
+    const std::lock_guard guard(lock);
+    if (pinned.size() >= host_link.most_pinned)
+        return false;
+    pinned.insert(start);
+    allocations[start] = bytes;
+    return true;
+}
+
+void unpin(char *start) {
+    const std::lock_guard guard(lock);
+    held.clear();
+    pinned.erase(start);
+    allocations.erase(start);
+}
+
+bool link_holds(void *to, const void *bytes) {
+    static size_t stores;
+    if (!host_link.holds_every || !pinned.count(find(to).first) || ++stores % host_link.holds_every)
+        return false;
+    held.push_back({nanoseconds() + host_link.holds_for_ns, to, {}});
+    memcpy(held.back().bytes.data(), bytes, held.back().bytes.size());
+    return true;
+}
+
+void deliver_held_stores() {
+    for (; !held.empty() && held.front().until <= nanoseconds(); held.pop_front())
+        memcpy(held.front().to, held.front().bytes.data(), held.front().bytes.size());
 }
 
 } // namespace simulator

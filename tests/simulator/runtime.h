@@ -29,6 +29,9 @@ uint64_t nanoseconds();
 // Ends the program unless these bytes are aligned to their size, and lie in one allocation.
 void check_access(const void *address, size_t bytes);
 
+// Whether the link to host memory has taken over this store of 16 bytes, to make it later or never.
+bool link_holds(void *to, const void *bytes);
+
 // What a compiled kernel exports, as `simulated_kernel`.
 struct Kernel {
     void (*run)(void *const *parameters);

@@ -201,6 +201,7 @@ Task launch(const Kernel &kernel, std::vector<std::vector<char>> parameters, uns
 void tick() {
     const std::lock_guard guard(lock);
     now += TICK_NANOSECONDS;
+    deliver_held_stores();
     for (Stream *stream : streams) {
         if (chance() % 32 == 0)
             stream->pace = draw_pace();

@@ -5,7 +5,7 @@
 #include "support/sandbox.h"
 
 // The simulator's "machine code" must stay out of the cache that real GPUs use.
-static void use_the_simulator() {
+void use_the_simulator() {
     static const sandbox::Folder cache;
     setenv("REDOP_CACHE_DIR", cache.path().c_str(), 1);
     setenv("REDOP_NVRTC", "libcuda.so.1", 1);
@@ -20,7 +20,7 @@ Team::Team(int ranks)
         arenas_.push_back(simulator::allocate(ARENA_BYTES));
     in_a_group([&](int r) {
         return redop_comm_create_nccl_with(&comms_[r], reinterpret_cast<ncclComm *>(&members_[r]),
-                                           REDOP_COMM_PEER_ONLY);
+                                           REDOP_COMM_FUSED_ONLY);
     });
     if (testing::Test::HasFatalFailure())
         throw std::runtime_error("no communicator");

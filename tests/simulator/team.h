@@ -5,6 +5,8 @@
 #include "simulator/bootstrap.h"
 #include "simulator/device.h"
 
+void use_the_simulator();
+
 class Team {
 public:
     static constexpr int STREAMS = 2;

@@ -118,6 +118,39 @@ TEST(Topology, TheReasonNamesTheRanksAndTheLink) {
     EXPECT_ANSWER(cube_mesh, "between rank 0 and rank 5 through the GPU of rank 1 (NVB)");
 }
 
+TEST(Topology, PairsWithPeerAccessAreCountedAsNcclWould) {
+    const Ranks disabled = each(nvswitch, [](topology_t &rank) { rank.p2p_disabled = true; });
+    const Ranks unknown = each(one_socket, [](topology_t &rank) { rank.has_nvml = false; });
+    const std::pair<Ranks, pairs_t> machines[] = {{nvswitch, EVERY_PAIR},
+                                                  {cube_mesh, EVERY_PAIR},
+                                                  {one_switch, EVERY_PAIR},
+                                                  {one_gpu, EVERY_PAIR},
+                                                  {unknown, EVERY_PAIR},
+                                                  {nvlink_pairs, SOME_PAIRS},
+                                                  {two_sockets, SOME_PAIRS},
+                                                  {one_socket, NO_PAIR},
+                                                  {no_access, NO_PAIR},
+                                                  {disabled, NO_PAIR},
+                                                  {pick(one_socket, {0, 0, 1}), NO_PAIR},
+                                                  {at_level(one_gpu, "LOC"), NO_PAIR}};
+    for (const auto &machine : machines) {
+        const auto &[ranks, expected] = machine;
+        EXPECT_EQ(topology_pairs_with_peer_access(ranks.data(), (int)ranks.size()), expected)
+            << "machine " << &machine - machines;
+    }
+}
+
+TEST(Topology, HostMemoryFollowsNcclsConditions) {
+    Ranks ranks = no_access;
+    EXPECT_EQ(topology_allows_host_memory(ranks.data(), 4), REDOP_OK);
+    ranks[3].container = 1;
+    EXPECT_EQ(topology_allows_host_memory(ranks.data(), 4), REDOP_UNSUPPORTED);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "keeps rank 0 and rank 3 apart", redop_last_error());
+    ranks[2].shm_disabled = true;
+    EXPECT_EQ(topology_allows_host_memory(ranks.data(), 3), REDOP_UNSUPPORTED);
+    EXPECT_STREQ(redop_last_error(), "NCCL_SHM_DISABLE is 1 on rank 2");
+}
+
 TEST(Topology, OneStrictRankDecidesForAll) {
     for (int strict = 0; strict < 4; strict++) {
         Ranks ranks = at_level(one_socket, "SYS");

@@ -79,7 +79,8 @@ int call_forward(const nccl_call_t *call);
 
 /* Whether a call that would be served is NCCL's on this communicator. */
 static inline bool call_falls_to_nccl(const nccl_call_t *call, const comm_t *comm) {
-    return call->nccl_knows && (comm->falls_back || (call->only_if_fused && comm->lacks_peer_path));
+    return call->nccl_knows &&
+           (comm->falls_back || (call->only_if_fused && comm->lacks_fused_path));
 }
 
 /* Says why the communicator can serve nothing. It must pass before call_serve. */

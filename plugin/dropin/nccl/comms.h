@@ -30,7 +30,7 @@ typedef struct comm {
     nccl_comm_t nccl;
     int ranks;                   /* 0 until a call is served */
     _Atomic(redop_comm_t) redop; /* NULL until set-up */
-    bool fused, lacks_peer_path, finalized;
+    bool fused, lacks_fused_path, finalized;
     bool falls_back; /* set-up has failed for want of something, so NCCL runs all that it can */
     saved_error_t set_up;
     int stopped;           /* by an abort, a revoke or a shrink; accessed atomically */

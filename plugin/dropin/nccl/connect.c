@@ -21,7 +21,7 @@ static bool needs_set_up(const comm_t *comm, const nccl_call_t *call) {
         comm_is_stopped(comm))
         return false;
     return takes_any_path(call) ||
-           (!comm->lacks_peer_path && (call->served || call->kind == CALL_ADOPT_WINDOW));
+           (!comm->lacks_fused_path && (call->served || call->kind == CALL_ADOPT_WINDOW));
 }
 
 bool connect_is_due(const comm_t *comm, const nccl_call_t *call) {
@@ -58,7 +58,7 @@ static void set_up(comm_t *comm, bool any_path) {
     redop_t mapped[MOST_MAPPED_OPS];
     saved_error_t settings = {0};
     redop_comm_options_t options = {.flags = REDOP_COMM_PATIENT | REDOP_COMM_NCCL_OPS |
-                                             (any_path ? 0 : REDOP_COMM_PEER_ONLY),
+                                             (any_path ? 0 : REDOP_COMM_FUSED_ONLY),
                                     .cancelled = &comm->stopped,
                                     .nccl_config = comm->has_config ? &comm->config.config : NULL,
                                     .ops = mapped};
@@ -67,14 +67,13 @@ static void set_up(comm_t *comm, bool any_path) {
     redop_status_t status = redop_comm_create_nccl_from(&made, comm->nccl, &options);
     free(settings.text);
     if (status == REDOP_UNSUPPORTED && !any_path) {
-        comm->lacks_peer_path = true;
-        log_line("NCCL keeps the calls that only the peer path would serve: %s",
-                 redop_last_error());
+        comm->lacks_fused_path = true;
+        log_line("NCCL keeps the calls that only a fused path would serve: %s", redop_last_error());
     } else if (status != REDOP_OK) {
         note_failure(comm, status);
     } else {
         comm->fused = redop_comm_is_fused(made);
-        comm->lacks_peer_path = !comm->fused;
+        comm->lacks_fused_path = !comm->fused;
         atomic_store(&comm->redop, made);
         if (!comm->fused && ops_policy_is_exact() && speaks_first(comm, &said))
             say("a communicator has no fused path, so its reductions may be slower than NCCL's; "

@@ -13,6 +13,7 @@
 #include "transport/call.h"
 
 typedef struct peer peer_t;
+typedef struct pcie pcie_t;
 typedef struct messages messages_t;
 
 /* Set-up was given up, and NCCL may still use what it was given. */
@@ -37,8 +38,9 @@ typedef struct {
     op_t sum; /* for the self-check and for refusals, which need some kernel */
     /* The self-check's. It is kept because a free waits for the device. */
     float *check_values;
-    peer_t *peer;         /* NULL unless that transport is, or is being, connected */
-    messages_t *messages; /* likewise */
+    peer_t *peer; /* NULL unless that transport or the PCIe one is, or is being, connected */
+    pcie_t *pcie; /* NULL unless that transport has been tried */
+    messages_t *messages; /* NULL unless the NCCL transport is, or is being, connected */
 } gpu_comm_t;
 
 static inline gpu_comm_t *gpu_comm(redop_comm_t comm) { return (gpu_comm_t *)comm; }

@@ -84,7 +84,7 @@ static bool must_make_do(const device_t *device) {
 /* The general kernels come with a device's first communicator, whatever its transport: a later one
  * may be made while calls are running, when nothing can be loaded. */
 redop_status_t load_first_kernels(gpu_comm_t *comm, const redop_comm_options_t *options,
-                                  bool may_be_peer) {
+                                  bool may_be_fused) {
     const kernel_kind_t *const kinds[] = {KERNEL_SIMPLE, KERNEL_LL, KERNEL_FOLD};
     kernel_set_t set = {.comm = comm};
     comm->makes_do = must_make_do(&comm->device);
@@ -93,7 +93,7 @@ redop_status_t load_first_kernels(gpu_comm_t *comm, const redop_comm_options_t *
             add(&set, kernel_general(kinds[i], family));
     for (size_t i = 0; i < COUNT_OF(KERNEL_GUARD); i++)
         add(&set, (kernel_key_t){.kind = &KERNEL_GUARD[i]});
-    if (comm->base.ranks == 1 || may_be_peer)
+    if (comm->base.ranks == 1 || may_be_fused)
         add_each_op(&set, options, comm->base.ranks == 1 ? add_local_kernels : add_peer_kernels);
     load(&set);
     gpu_function_t guard;

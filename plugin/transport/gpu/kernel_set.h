@@ -8,9 +8,9 @@
 #include "transport/gpu/comm.h"
 
 /* Before this rank launches anything: the kernels that any transport needs, and the peer
- * transport's if it `may_be_peer`. Fails only without those that have no stand-in. */
+ * transport's if it `may_be_fused`. Fails only without those that have no stand-in. */
 redop_status_t load_first_kernels(gpu_comm_t *comm, const redop_comm_options_t *options,
-                                  bool may_be_peer);
+                                  bool may_be_fused);
 
 /* The NCCL transport's folds, which depend on where the ranks are. */
 void load_message_kernels(gpu_comm_t *comm, const network_t *network,

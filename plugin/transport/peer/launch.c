@@ -15,14 +15,23 @@ static call_t *next_in_list(const call_t *call) {
 
 static bool share_a_launch(const call_t *a, const call_t *b) {
     return a->stream == b->stream && a->op.variant == b->op.variant &&
-           a->plan.is_ll == b->plan.is_ll && a->plan.channels == b->plan.channels;
+           a->plan.is_ll == b->plan.is_ll && a->plan.channels == b->plan.channels &&
+           a->folds_on_cpu == b->folds_on_cpu;
+}
+
+static redop_status_t kernel_of(kernel_choice_t *kernel, gpu_comm_t *comm, const call_t *call) {
+    if (!call->folds_on_cpu)
+        return peer_kernel(kernel, comm, &call->op, call->plan.is_ll, true);
+    const kernel_key_t key = cpu_fold_kernel_key();
+    kernel->general_op = general_op_index(call->op.variant);
+    return kernel_get(&kernel->function, &key, &comm->device);
 }
 
 /* Launches this call, and as many of those that follow it in its list as can go with it. */
 static redop_status_t launch(gpu_comm_t *comm, call_t *first) {
     ON_DEVICE(&comm->device);
     kernel_choice_t kernel;
-    TRY(peer_kernel(&kernel, comm, &first->op, first->plan.is_ll, true));
+    TRY(kernel_of(&kernel, comm, first));
     list_builder_t *builder = &comm->peer->builder;
     list_begin(builder, comm, first, kernel.general_op);
     for (call_t *call = first; call && share_a_launch(first, call) && list_add(builder, call);

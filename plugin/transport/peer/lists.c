@@ -29,7 +29,7 @@ void peer_plan(call_t *calls, size_t count) {
             call->op = comm->sum;
             call->shape.in_size = call->shape.out_size = op_in_size(&comm->sum);
         }
-        call->launched = false;
+        call->launched = call->folds_on_cpu = false;
         call->plan.next = NULL;
         call->plan.plan.shape = call->shape;
         if (first && share_a_list(first, call)) {

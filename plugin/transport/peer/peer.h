@@ -1,4 +1,5 @@
-/* The peer transport: ranks map each other's scratch, and one kernel runs a list of calls. */
+/* The peer transport: ranks map each other's scratch, and one kernel runs a list of calls.
+ * The PCIe transport runs the same kernels on a scratch of its own. */
 #ifndef REDOP_TRANSPORT_PEER_PEER_H
 #define REDOP_TRANSPORT_PEER_PEER_H
 
@@ -16,8 +17,15 @@ typedef struct {
     bool is_adopted;
 } registration_t;
 
+/* As the GPU addresses it; list_head_t says what each is. */
+typedef struct {
+    char *base, *own;
+    size_t stride;
+} scratch_t;
+
 struct peer {
     scratch_layout_t layout;
+    scratch_t scratch;
     heap_t heap;
     gpu_context_t contexts[MAX_PEERS]; /* of the ranks in this process; NULL for the others */
     registration_t *registrations;
@@ -40,7 +48,15 @@ redop_status_t peer_connect(gpu_comm_t *comm, const member_t *members, int shari
 /* The communicator's calls must have ended. Does nothing if it has no peer state. */
 void peer_disconnect(gpu_comm_t *comm);
 
-/* Collective: sums known values with both protocols. */
+/* Gives the communicator its peer state, with no scratch yet. */
+redop_status_t peer_open(gpu_comm_t *comm, scratch_layout_t layout);
+/* Returns `status`. After a failure, the communicator is as it was before peer_open. */
+redop_status_t peer_end_connecting(gpu_comm_t *comm, redop_status_t status);
+
+/* Readies a scratch in GPU memory for its first call. */
+redop_status_t peer_clear(gpu_comm_t *comm, char *scratch, size_t bytes, uint32_t first_epoch);
+
+/* Collective: sums known values on every path of the communicator's transport. */
 redop_status_t peer_self_check(gpu_comm_t *comm);
 
 /* Loads the op's own kernels, unless `takes_general` and general ones can stand in. The device must

@@ -32,8 +32,10 @@ static bool takes_switch(const gpu_comm_t *comm, const call_t *call) {
 void list_begin(list_builder_t *builder, const gpu_comm_t *comm, const call_t *first,
                 int general_op) {
     const peer_t *peer = comm->peer;
-    builder->list.head = (list_head_t){.scratch = peer->heap.base,
-                                       .scratch_stride = peer->heap.stride,
+    builder->list.head = (list_head_t){.scratch = peer->scratch.base,
+                                       .scratch_stride = peer->scratch.stride,
+                                       .own = peer->scratch.own,
+                                       .on_host = peer->layout.on_host,
                                        .first_channel = (uint16_t)first->plan.first_channel,
                                        .channels = (uint16_t)first->plan.channels,
                                        .rank = comm->base.rank,
@@ -155,6 +157,12 @@ static uint16_t append_bounds(list_builder_t *builder, const shape_t *shape, siz
     return append_once(builder, bounds, ((size_t)shape->ranks + 1) * sizeof *bounds);
 }
 
+static path_t path_on_host(const call_t *call) {
+    if (call->plan.is_ll)
+        return call->plan.plan.shares_results ? VIA_PCIE_TWO_SHOT : VIA_PCIE_ONE_SHOT;
+    return call->folds_on_cpu ? VIA_PCIE_CPU : VIA_PCIE_STAGED;
+}
+
 bool list_add(list_builder_t *builder, call_t *call) {
     if (!has_room(builder, call) || !claim_memory(builder, call))
         return false;
@@ -163,7 +171,9 @@ bool list_add(list_builder_t *builder, call_t *call) {
     call_signature(call, shape.signature);
     shape.compares_args = call_compared_args_size(call) != 0;
     work_t work = {.send = call->send, .recv = call->recv};
-    if (call->plan.is_ll)
+    if (head->on_host)
+        call->path = path_on_host(call);
+    else if (call->plan.is_ll)
         call->path = call->plan.plan.shares_results ? VIA_PEER_TWO_SHOT : VIA_PEER_ONE_SHOT;
     else if (head->window_at)
         call->path = VIA_MULTIMEM;

@@ -39,7 +39,8 @@ vector load(const void *from) {
 
 template <reuse>
 void store(void *to, const vector &v) {
-    write(to, v);
+    if (!simulator::link_holds(to, &v))
+        write(to, v);
 }
 
 inline void prefetch(const void *from, uint32_t bytes) {
@@ -71,7 +72,9 @@ inline void send_two(void *to, ll_word a, ll_word b) {
     write(static_cast<ll_word *>(to) + 1, b);
 }
 
-inline pack<ll_word, 2> peek_two(const void *from) { return poll<pack<ll_word, 2>>(from); }
+inline pack<ll_word, 2> peek_two(const void *from, bool wanted, const pack<ll_word, 2> &otherwise) {
+    return wanted ? poll<pack<ll_word, 2>>(from) : otherwise;
+}
 
 inline void sync(int barrier, int threads) { simulator::barrier(barrier, threads, false); }
 inline bool sync_any(int barrier, int threads, bool condition) {

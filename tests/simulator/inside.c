@@ -1,0 +1,7 @@
+#include "simulator/inside.h"
+
+#include "transport/pcie/pcie.h"
+
+void take_uneven_scatters(redop_comm_t comm, bool takes) { comm->blocks_the_caller = takes; }
+
+void keep_folds_on_gpu(redop_comm_t comm) { gpu_comm(comm)->pcie->cpu_least_bytes = SIZE_MAX; }

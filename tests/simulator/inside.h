@@ -1,0 +1,12 @@
+/* Changes to a communicator that no public call makes on the simulated GPU. */
+#pragma once
+
+#include <redop/redop.h>
+#include <stdbool.h>
+
+/* An MPI communicator hands uneven scatters of device buffers to the GPU communicator under it. The
+ * simulator has no MPI, so this lets a test make such a call directly. */
+void take_uneven_scatters(redop_comm_t comm, bool takes);
+
+/* As on a rank whose CPU set-up found too slow for the op. */
+void keep_folds_on_gpu(redop_comm_t comm);
