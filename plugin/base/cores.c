@@ -18,6 +18,6 @@ static size_t cores_in_quota(void) {
 cores_t usable_cores(void) {
     cpu_set_t sets[8] = {0}; /* for up to 8,192 processors */
     sched_getaffinity(0, sizeof sets, sets);
-    const size_t count = min_size((size_t)CPU_COUNT_S(sizeof sets, sets), cores_in_quota());
-    return (cores_t){max_size(count, 1), hash_to_64(hash_bytes(HASH_START, sets, sizeof sets))};
+    return (cores_t){max_size((size_t)CPU_COUNT_S(sizeof sets, sets), 1), cores_in_quota(),
+                     hash_to_64(hash_bytes(HASH_START, sets, sizeof sets))};
 }

@@ -5,7 +5,8 @@
 #include <stdint.h>
 
 typedef struct {
-    uint64_t count; /* within the thread's affinity and its container's quota; at least 1 */
+    uint64_t count; /* in the thread's affinity; at least 1 */
+    uint64_t quota; /* the whole cores' worth of time that its container may take */
     uint64_t which; /* equal for threads that have the same affinity */
 } cores_t;
 

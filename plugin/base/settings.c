@@ -23,7 +23,7 @@ static const setting_t table[] = {
     {"REDOP_CPU_FOLD", AT(cpu_fold), SETTING_CHOICE, true, "auto", 0, 0, "0|1|auto",
      "Whether the CPU folds large calls through host memory. auto: if that is quicker at set-up."},
     {"REDOP_PINNED_MEMORY", AT(pinned_bytes), SETTING_BYTES, false, "256M", 0, 4096 * MIB, NULL,
-     "The most host memory that a process pins for all its communicators on the PCIe paths."},
+     "The most pinned host memory that a process provides for all its communicators."},
     {"REDOP_MULTIMEM", AT(multimem), SETTING_CHOICE, true, "0", 0, 0, "0|1|stand-in",
      "Let an NVSwitch do the reduction, in its own order. The stand-in imitates one, for tests."},
     {"REDOP_ONE_SHOT_BYTES", AT(one_shot_bytes), SETTING_BYTES, true, "1M", 0, 4 * MIB, NULL,

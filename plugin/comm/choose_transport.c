@@ -87,7 +87,9 @@ static redop_status_t try_pcie(gpu_comm_t *comm, const team_t *team, const setti
                               ? NO_PAIR
                               : topology_pairs_with_peer_access(team->topology, team->ranks);
     if (pairs == EVERY_PAIR || (pairs == SOME_PAIRS && (flags & REDOP_COMM_FUSED_ONLY)))
-        return FAIL(REDOP_UNSUPPORTED, "NCCL has quicker links than host memory");
+        return FAIL(
+            REDOP_UNSUPPORTED,
+            "NCCL may have quicker links than host memory, which REDOP_PATH=pcie would take");
     TRY(topology_allows_host_memory(team->topology, team->ranks));
     comm->blocks = fused_blocks(team, LINK_HOST_MEMORY);
     return pcie_connect(comm, team->topology[comm->base.rank].numa_node, settings);

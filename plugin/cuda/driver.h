@@ -111,6 +111,7 @@ enum { GPU_CONSTANTS(GPU_ENUMERATE) };
     X(CtxGetCurrent, "cuCtxGetCurrent", (gpu_context_t *))                                         \
     X(CtxSetCurrent, "cuCtxSetCurrent", (gpu_context_t))                                           \
     X(CtxGetDevice, "cuCtxGetDevice", (int *))                                                     \
+    X(CtxSynchronize, "cuCtxSynchronize", (void))                                                  \
     X(CtxGetId, "cuCtxGetId", (gpu_context_t, unsigned long long *))                               \
     X(CtxEnablePeerAccess, "cuCtxEnablePeerAccess", (gpu_context_t, unsigned))                     \
     X(ModuleGetLoadingMode, "cuModuleGetLoadingMode", (int *))                                     \

@@ -129,7 +129,12 @@ redop_status_t order_end(order_t *order, redop_stream_t stream) {
     return status;
 }
 
-redop_status_t order_drain(order_t *order) { return CU(EventSynchronize, order->ends.latest); }
+/* A graph that has no event nodes leaves no trace of its replays. */
+redop_status_t order_drain(order_t *order) {
+    if (order->ends.capture_count && !order->rules.mixes_graphs)
+        return driver_status(cu.CtxSynchronize(), "cuCtxSynchronize");
+    return CU(EventSynchronize, order->ends.latest);
+}
 
 bool order_pause_if_idle(const device_t *device) {
     device_calls_t *calls = calls_on(device);

@@ -15,7 +15,7 @@
     X(PCIE_ONE_SHOT, "pcie-one-shot", "it is small enough to send whole, with flags")              \
     X(PCIE_TWO_SHOT, "pcie-two-shot", "its shards are small enough to send with flags")            \
     X(PCIE_STAGED, "pcie-staged", "it is too large for flags, and the GPU folds it")               \
-    X(PCIE_CPU, "pcie-cpu", "it is large, and the CPU can fold it")                                \
+    X(PCIE_CPU, "pcie-cpu", "it is too large for flags, and the CPU folds it")                     \
     X(NCCL_ONE_SHOT, "nccl-one-shot", "it is small, or no result has to be passed on")             \
     X(NCCL_TWO_SHOT, "nccl-two-shot", "it is too large for one shot")                              \
     X(NODES, "nodes", "nodes can fold their own ranks first, or the ranks are many")               \

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "collective/world.h"
+#include "support/gpu.h"
 #include "support/known_cases.h"
 #include "support/sandbox.h"
 
@@ -133,6 +134,31 @@ TEST_F(HostMemory, TheCpuServesAGraph) {
     world::copy(got.data(), buffer, got.size());
     EXPECT_TRUE(got == repeated(oracle::encode(REDOP_F32, 6 * RANKS * RANKS), count));
     EXPECT_STREQ(redop_comm_last_path(comm), "pcie-cpu");
+}
+
+// Rank 0's destroy would otherwise stop its threads before the other ranks have started.
+TEST_F(HostMemory, DestroyWaitsForAReplayThatRecordsNoEvent) {
+    const sandbox::Setting no_events("NCCL_GRAPH_MIXING_SUPPORT", "0"),
+        timeout("REDOP_TIMEOUT", "30");
+    ASSERT_EQ(path_taken(), "pcie-cpu");
+    constexpr size_t count = 1 << 20;
+    char *buffer = world::arena(false);
+    cudaGraph_t graph;
+    cudaGraphExec_t executable;
+    gpu::check(cudaStreamBeginCapture(world::stream(), cudaStreamCaptureModeGlobal));
+    EXPECT_OK(redop_allreduce(buffer, buffer, count, REDOP_F32,
+                              samples::create({"sum", REDOP_F32}).get(), comm, world::stream()));
+    gpu::check(cudaStreamEndCapture(world::stream(), &graph));
+    gpu::check(cudaGraphInstantiate(&executable, graph, 0));
+    std::this_thread::sleep_for(300ms * world::rank());
+    gpu::check(cudaGraphLaunch(executable, world::stream()));
+    EXPECT_OK(redop_comm_destroy(std::exchange(comm, nullptr)));
+    world::wait();
+    oracle::Bytes got(4 * count);
+    world::copy(got.data(), buffer, got.size());
+    EXPECT_TRUE(got == repeated(oracle::encode(REDOP_F32, 6 * RANKS), count));
+    cudaGraphExecDestroy(executable);
+    cudaGraphDestroy(graph);
 }
 
 } // namespace

@@ -39,8 +39,9 @@ static bool speaks_first(const comm_t *comm, atomic_bool *said) {
  */
 static bool is_for_want_of_something(redop_status_t status) {
     const char *path = setting_text("REDOP_PATH");
+    const bool insists = path && (strcmp(path, "peer") == 0 || strcmp(path, "pcie") == 0);
     return status != REDOP_INVALID && status != REDOP_MISMATCH && status != REDOP_TIMED_OUT &&
-           !(status == REDOP_UNSUPPORTED && path && strcmp(path, "peer") == 0);
+           !(status == REDOP_UNSUPPORTED && insists);
 }
 
 static void note_failure(comm_t *comm, redop_status_t status) {

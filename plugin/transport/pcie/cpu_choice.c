@@ -21,12 +21,12 @@ typedef struct {
     heap_t buffer; /* A heap is freed without a wait for the device. */
 } trial_t;
 
-/* Each rank keeps one core for the program. */
+/* Each rank keeps one core for the program. All are taken to be in one container. */
 static size_t spare_cores(const cores_t *all, int ranks, int rank) {
     size_t sharing = 1;
     for (int r = 0; r < ranks; r++)
         sharing += r != rank && all[r].which == all[rank].which;
-    return max_size(all[rank].count / sharing, 1) - 1;
+    return max_size(min_size(all[rank].count / sharing, all[rank].quota / (size_t)ranks), 1) - 1;
 }
 
 static redop_status_t start(gpu_comm_t *comm, size_t threads) {
@@ -38,15 +38,20 @@ static redop_status_t start(gpu_comm_t *comm, size_t threads) {
     if (!kernel_is_loaded(&key, &comm->device))
         return FAIL(REDOP_UNSUPPORTED, "it cannot load the kernel for that now");
     const fold_place_t place = {host_heap_part(&comm->pcie->heap, comm->base.rank),
-                                comm->peer->layout, comm->base.rank, comm->base.ranks};
+                                comm->peer->layout, comm->base.rank, comm->base.ranks,
+                                &comm->status->failure};
     return fold_threads_start(&comm->pcie->threads, place, threads) == REDOP_OK ? REDOP_OK
                                                                                 : REDOP_UNSUPPORTED;
+}
+
+static redop_status_t resolve_tried_op(op_t *op) {
+    return op_resolve(op, "avg", REDOP_BF16, 0, true);
 }
 
 static redop_status_t open_trial(trial_t *trial) {
     gpu_comm_t *comm = trial->comm;
     int descriptor = -1;
-    TRY(op_resolve(&trial->mean, "avg", REDOP_BF16, 0, true));
+    TRY(resolve_tried_op(&trial->mean));
     TRY(peer_load(comm, &trial->mean, true));
     const redop_status_t status =
         heap_open(&trial->buffer, &comm->device, 0, 1, CPU_FOLD_TRIAL_BYTES, &descriptor);
@@ -134,17 +139,20 @@ static double seconds_to_fold(const op_t *op, int ranks, char *tile, size_t byte
 }
 
 /* The trial speaks only for ops that this processor folds about as quickly. */
-static void keep_quick_ops(const trial_t *trial) {
+static redop_status_t keep_quick_ops(gpu_comm_t *comm) {
     enum { TILE_BYTES = 16 << 10 };
     const double slack = 1.5;
-    const int ranks = trial->comm->base.ranks;
-    bool *ops = trial->comm->pcie->cpu_ops;
-    char *tile = (char *)trial->comm->check_values; /* It is large enough, and is idle now. */
+    const int ranks = comm->base.ranks;
+    bool *ops = comm->pcie->cpu_ops;
+    op_t mean;
+    TRY(resolve_tried_op(&mean));
+    char *tile = (char *)comm->check_values; /* It is large enough, and is idle now. */
     memset(tile, 0x3d, TILE_BYTES);
-    const double most = slack * seconds_to_fold(&trial->mean, ranks, tile, TILE_BYTES);
+    const double most = slack * seconds_to_fold(&mean, ranks, tile, TILE_BYTES);
     for (size_t i = 0; i < CPU_JOB_OPS; i++)
-        ops[i] = ops[i] && (fold_threads_op(i)->variant == trial->mean.variant ||
+        ops[i] = ops[i] && (fold_threads_op(i)->variant == mean.variant ||
                             seconds_to_fold(fold_threads_op(i), ranks, tile, TILE_BYTES) <= most);
+    return REDOP_OK;
 }
 
 /* Gives REDOP_UNSUPPORTED if the CPU loses or cannot be tried. */
@@ -157,10 +165,8 @@ static redop_status_t measure(gpu_comm_t *comm) {
     if (!comm->stuck)
         heap_close(&trial.buffer);
     TRY(status);
-    if (!comm->pcie->cpu_collectives[ALLREDUCE])
-        return FAIL(REDOP_UNSUPPORTED, "it is not quicker");
-    keep_quick_ops(&trial);
-    return REDOP_OK;
+    return comm->pcie->cpu_collectives[ALLREDUCE] ? REDOP_OK
+                                                  : FAIL(REDOP_UNSUPPORTED, "it is not quicker");
 }
 
 static redop_status_t try_cpu(gpu_comm_t *comm, bool is_forced) {
@@ -186,9 +192,11 @@ redop_status_t pcie_choose_cpu_folds(gpu_comm_t *comm, const settings_t *setting
     redop_status_t status = try_cpu(comm, is_forced);
     const bool goes_without = status == REDOP_UNSUPPORTED;
     if (goes_without && comm->base.rank == 0)
-        log_line("the CPU folds no call, because %s", redop_last_error());
+        (is_forced ? say : log_line)("the CPU folds no call, because %s", redop_last_error());
     if (status == REDOP_OK)
         status = peer_self_check(comm); /* The CPU now folds its largest sum. */
+    if (status == REDOP_OK && !is_forced)
+        status = keep_quick_ops(comm);
     if (status != REDOP_OK && !comm->stuck) {
         fold_threads_stop(pcie->threads);
         pcie->threads = NULL;

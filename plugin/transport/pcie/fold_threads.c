@@ -84,8 +84,9 @@ static void nap(fold_threads_t *threads, unsigned wakes, double until) {
     const struct timespec end = {(time_t)until, (long)((until - (double)(time_t)until) * 1e9)};
     pthread_mutex_lock(&threads->lock);
     const bool is_woken = atomic_load(&threads->wakes) != wakes;
-    const bool awaits_jobs = atomic_load(&threads->has_graphs) ||
-                             atomic_load(&threads->served) < atomic_load(&threads->announced);
+    const bool awaits_jobs = !__atomic_load_n(threads->place.failure, __ATOMIC_RELAXED) &&
+                             (atomic_load(&threads->has_graphs) ||
+                              atomic_load(&threads->served) < atomic_load(&threads->announced));
     if (!is_woken && awaits_jobs)
         pthread_cond_clockwait(&threads->woken, &threads->lock, CLOCK_MONOTONIC, &end);
     else if (!is_woken)

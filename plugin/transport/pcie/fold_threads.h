@@ -13,6 +13,7 @@ typedef struct {
     char *scratch; /* this rank's */
     scratch_layout_t layout;
     int rank, ranks;
+    const uint32_t *failure; /* the communicator's, after which no job comes */
 } fold_place_t;
 
 /* The op of this index among the general ones, or NULL unless the threads can fold it. Those are
