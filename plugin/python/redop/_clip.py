@@ -88,6 +88,13 @@ def _across(part: Tensor, group: dist.ProcessGroup, norm_type: float) -> Tensor:
     return part
 
 
+def _meeting_place(group: dist.ProcessGroup, own: torch.device) -> torch.device:
+    """Stages may keep their gradients on different kinds of device, or have none."""
+    if group.bound_device_id is None and "cpu" in dist.get_backend_config(group):
+        return torch.device("cpu")
+    return own if own.type == "cuda" else communicator(group).device
+
+
 def _norm(
     homes: dict[_Home, list[Tensor]], norm_type: float, group: dist.ProcessGroup | None
 ) -> Tensor:
@@ -100,7 +107,9 @@ def _norm(
         parts.append(part.to(parts[0].device) if parts else part)
     whole = reduce(torch.maximum if norm_type == math.inf else torch.add, parts)
     if group is not None:
-        whole = _across(whole, resolve(group), norm_type)
+        stages = resolve(group)
+        sent = whole.to(_meeting_place(stages, whole.device))
+        whole = _across(sent, stages, norm_type).to(whole.device)
     total = whole if norm_type == math.inf else round_sum(whole)
     if norm_type != 2:
         return total

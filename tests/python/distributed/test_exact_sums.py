@@ -162,7 +162,8 @@ def test_clipping_has_the_same_bits_however_the_gradients_are_sharded(mesh, dtyp
 
         stage = with_gradients(gradients[RANK : RANK + 1])
         norm = redop.clip_grad_norm_(stage, 0.3, norm_type, group=dist.group.WORLD)
-        expect_equal([norm, *(p.grad for p in stage)], [expected[0], *expected[RANK + 1 :][:1]])
+        got = [norm.to(DEVICE), *(p.grad for p in stage)]  # The last stage has no gradients.
+        expect_equal(got, [expected[0], *expected[RANK + 1 :][:1]])
 
 
 def test_a_shard_without_a_gradient_counts_as_zeros(mesh):
