@@ -254,6 +254,24 @@ TEST(DeviceCollectives, NcclsOwnMemoryCanBeRegistered) {
     }
 }
 
+// In a graph NCCL registers such memory for its sends, and must not be given it beside our scratch.
+TEST(DeviceCollectives, NcclsOwnMemoryCanBeCaptured) {
+    on_each_route([](redop_comm_t comm, redop_t sum) {
+        void *memory;
+        ASSERT_EQ(ncclMemAlloc(&memory, 4 * LARGE), ncclSuccess);
+        for (size_t count : {size_t{50000}, LARGE - 1}) {
+            fill(static_cast<char *>(memory), count, 2);
+            world::replay_twice([&] {
+                EXPECT_OK(
+                    redop_allreduce(memory, memory, count, REDOP_F32, sum, comm, world::stream()));
+            });
+            EXPECT_TRUE(all_equal(static_cast<char *>(memory), count, 8))
+                << redop_comm_last_path(comm);
+        }
+        ncclMemFree(memory);
+    });
+}
+
 // For compute-sanitizer, which sees only accesses that leave an allocation.
 TEST(Memcheck, EveryPathKeepsToExactAllocations) {
     const int ranks = 3;

@@ -169,16 +169,19 @@ using DeviceLeaks = DeviceFaults;
 
 // On the nccl path rank 0 never learns of the abort, and NCCL 2.32 would wait for rank 1 for ever.
 TEST_F(DeviceLeaks, AFailedCommunicatorGivesItsMemoryBack) {
+    const sandbox::Setting scratch("REDOP_SCRATCH", "128M"); // It is then plain whose a leak is.
     for (Route route : world::routes()) {
-        renew(route);
-        renew(std::nullopt);
-        const size_t before = settled_memory();
-        renew(route);
-        EXPECT_OK(outcome(call(sum.get())));
-        MPI_Barrier(MPI_COMM_WORLD);
-        EXPECT_OK(me ? redop_comm_abort(comm) : REDOP_OK);
-        renew(std::nullopt);
-        EXPECT_LE(settled_memory(), before);
+        size_t in_use[2]; // CUDA and NCCL allocate some things on first use, and keep them.
+        for (size_t &bytes : in_use) {
+            renew(route);
+            EXPECT_OK(outcome(call(sum.get())));
+            MPI_Barrier(MPI_COMM_WORLD);
+            EXPECT_OK(me ? redop_comm_abort(comm) : REDOP_OK);
+            renew(std::nullopt);
+            bytes = settled_memory();
+        }
+        EXPECT_LE(in_use[1], in_use[0])
+            << (route == Route::memory ? "through memory" : "by messages");
     }
 }
 

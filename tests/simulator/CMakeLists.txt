@@ -9,8 +9,10 @@ target_compile_options(redop_simulator PRIVATE -U_FORTIFY_SOURCE) # which forbid
 set_target_properties(redop_simulator PROPERTIES OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_PRESET default
                       CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-redop_test_program(simulated_test SOURCES team.cpp calls_test.cpp groups_test.cpp host_link_test.cpp inside.c
+redop_test_program(simulated_test SOURCES team.cpp bounce_test.cpp calls_test.cpp groups_test.cpp host_link_test.cpp inside.c
+                           ${PROJECT_SOURCE_DIR}/plugin/transport/nccl/bounce.c
                    LIBRARIES redop_private redop_simulator collective_trials)
+target_compile_options(simulated_test PRIVATE -fPIC) # or it would get its own copy of the driver's table
 target_link_options(simulated_test PRIVATE LINKER:--disable-new-dtags) # so LD_LIBRARY_PATH cannot win
 foreach(part IN ITEMS Calls Groups Special)
     string(TOLOWER ${part} name)

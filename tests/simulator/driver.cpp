@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "simulator/device.h"
 
@@ -26,6 +27,7 @@ struct Function {
 using Event = std::shared_ptr<bool>;
 
 thread_local gpu_context_t current;
+std::set<char *> reserved;
 
 gpu_context_t the_context() {
     static char context;
@@ -163,9 +165,20 @@ DRIVER(cuMemImportFromShareableHandle, unsigned long long *handle, intptr_t desc
 }
 DRIVER(cuMemRelease, unsigned long long handle) { return close(static_cast<int>(handle)); }
 DRIVER(cuMemAddressReserve, char **start, size_t bytes, size_t, void *, unsigned long long) {
-    return give(start, simulator::allocate(bytes));
+    const std::lock_guard guard(simulator::lock);
+    return give(start, *reserved.insert(simulator::allocate(bytes)).first);
 }
-DRIVER(cuMemAddressFree, char *start, size_t) { return simulated_cuMemFreeHost(start); }
+DRIVER(cuMemAddressFree, char *start, size_t) {
+    const std::lock_guard guard(simulator::lock);
+    reserved.erase(start);
+    return simulated_cuMemFreeHost(start);
+}
+DRIVER(cuMemRetainAllocationHandle, unsigned long long *handle, void *address) {
+    const std::lock_guard guard(simulator::lock);
+    return reserved.count(simulator::allocation_of(address).first)
+               ? give(handle, memfd_create("retained", MFD_CLOEXEC))
+               : GPU_INVALID_VALUE;
+}
 DRIVER(cuMemMap, char *at, size_t bytes, size_t, unsigned long long handle, unsigned long long) {
     return mmap(at, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, static_cast<int>(handle),
                 0) == MAP_FAILED;

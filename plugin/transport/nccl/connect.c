@@ -40,6 +40,7 @@ static redop_status_t allocate(gpu_comm_t *comm, const settings_t *settings) {
                     2 * control);
     messages->network.one_shot_bytes = settings->one_shot_bytes;
     messages->network.scratch_bytes = min_size(settings->scratch_bytes - control, NCCL_ROUND_BYTES);
+    messages->bounce.chunk_bytes = messages->network.scratch_bytes;
     TRY(CU(MemHostAlloc, &messages->records_seen, records, 0));
     memset(messages->records_seen, 0, records);
     TRY(CU(MemAlloc, &messages->records, control + messages->network.scratch_bytes));
@@ -166,6 +167,7 @@ void message_disconnect(gpu_comm_t *comm, bool with_device) {
         cu.MemFree(messages->records);
     if (with_device && messages->records_seen)
         cu.MemFreeHost(messages->records_seen);
+    bounce_close(&messages->bounce, with_device);
     free(messages->peers);
     free(messages);
     comm->messages = NULL;

@@ -9,13 +9,21 @@
 
 static messages_t *messages_of(const call_t *call) { return gpu_comm(call->comm)->messages; }
 
+static bool is_captured(const call_t *call) {
+    return order_is_capturing(&gpu_comm(call->comm)->order);
+}
+
 static redop_status_t send_bytes(void *context, const void *from, size_t bytes, int peer) {
     const call_t *call = context;
+    if (is_captured(call))
+        TRY(bounce_send(&messages_of(call)->bounce, &from, bytes, call->stream));
     return NCCL(Send, from, bytes, NCCL_BYTE, peer, messages_of(call)->nccl, call->stream);
 }
 
 static redop_status_t receive_bytes(void *context, void *to, size_t bytes, int peer) {
     const call_t *call = context;
+    if (is_captured(call))
+        TRY(bounce_receive(&messages_of(call)->bounce, &to, bytes));
     return NCCL(Recv, to, bytes, NCCL_BYTE, peer, messages_of(call)->nccl, call->stream);
 }
 
@@ -93,6 +101,16 @@ static size_t step_count(const gpu_comm_t *comm) {
     return steps ? steps + guard_vote_steps(comm) : 1;
 }
 
+/* A captured step may allocate bounce buffers. */
+static redop_status_t post_step(const exchange_t *exchange, const call_t *call) {
+    if (!is_captured(call))
+        return exchange_post(exchange, call->step);
+    const int mode = relaxed_capture_enter();
+    const redop_status_t status = exchange_post(exchange, call->step);
+    relaxed_capture_leave(mode);
+    return status;
+}
+
 static redop_status_t post_messages(gpu_comm_t *comm, call_t *call) {
     ON_DEVICE(&comm->device);
     exchange_t *exchange = &comm->messages->exchange;
@@ -105,7 +123,7 @@ static redop_status_t post_messages(gpu_comm_t *comm, call_t *call) {
         TRY(guard_open(comm, call));
     }
     if (call->step < exchange->steps)
-        return exchange_post(exchange, call->step);
+        return post_step(exchange, call);
     return exchange->steps
                ? nccl_status(guard_post_vote(comm, call->stream, call->step - exchange->steps),
                              "the vote")
@@ -152,6 +170,7 @@ static redop_status_t flush(call_t *call) {
 static redop_status_t finish_step(gpu_comm_t *comm, const call_t *call) {
     ON_DEVICE(&comm->device);
     const exchange_t *exchange = &comm->messages->exchange;
+    TRY(bounce_end_step(&comm->messages->bounce, call->stream));
     TRY(call->step < exchange->steps ? exchange_finish(exchange, call->step) : REDOP_OK);
     TRY(call->step + 1 == max_size(exchange->steps, 1) ? guard_decide(comm, call) : REDOP_OK);
     return call->step + 1 == step_count(comm) ? guard_close(comm, call, exchange->steps != 0)

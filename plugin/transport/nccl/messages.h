@@ -7,6 +7,7 @@
 
 #include "team/siblings.h"
 #include "transport/gpu/comm.h"
+#include "transport/nccl/bounce.h"
 
 struct messages {
     nccl_comm_t nccl;     /* private, since sends and receives match by order alone */
@@ -24,6 +25,7 @@ struct messages {
     call_record_t *records_seen; /* the watchdog's copy, on the host */
     uint64_t *votes;
     network_t network;
+    bounce_t bounce;
     exchange_t exchange;  /* the plan of the call that is running */
     siblings_t *siblings; /* the ranks in this process */
 };
