@@ -77,7 +77,7 @@ static redop_status_t start_gpu(const options_t *options, int gpus) {
     size_t used = strlen(machine.description);
     snprintf(machine.description + used, sizeof machine.description - used,
              "%s, NCCL %d.%d.%d, NCCL_MAX_CTAS %.9s, REDOP_MAX_CTAS %.9s",
-             local_ranks > gpus ? " (shared: the link is its own memory)" : "",
+             local_ranks > gpus ? " (shared by the ranks, as is every link)" : "",
              nccl.version / 10000, nccl.version / 100 % 100, nccl.version % 100,
              setting_or_default("NCCL_MAX_CTAS"), setting_or_default("REDOP_MAX_CTAS"));
     return redop_comm_create_nccl(&machine.comm, machine.nccl);
