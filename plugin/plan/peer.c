@@ -160,8 +160,8 @@ static void deal_channels(peer_plan_t *first, size_t channels) {
 void peer_plan_list(peer_plan_t *first, const scratch_layout_t *layout, size_t lanes,
                     size_t max_blocks, bool may_spread) {
     const size_t channels = min_size(max_blocks, layout->blocks);
-    size_t total = 0;
-    for (const peer_plan_t *call = first; call; call = call->next)
+    size_t total = input_bytes(first);
+    for (const peer_plan_t *call = first->next; call; call = call->next)
         total += input_bytes(call);
     const size_t quantum = may_spread && first->next ? bytes_per_block(first, total, channels) : 0;
     if (quantum == 0) {

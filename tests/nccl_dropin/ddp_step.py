@@ -43,7 +43,9 @@ def run_rank(rank, store):
 
     device = torch.device("cuda", rank % torch.cuda.device_count())
     torch.cuda.set_device(device)
-    dist.init_process_group("nccl", f"file://{store}", rank=rank, world_size=RANKS, device_id=device)
+    dist.init_process_group(
+        "nccl", f"file://{store}", rank=rank, world_size=RANKS, device_id=device
+    )
     with device:
         model = torch.nn.parallel.DistributedDataParallel(new_model(torch))
         tokens = torch.randint(VOCABULARY, (1, TOKENS))
@@ -63,7 +65,9 @@ def start_job(store, libraries):
     settings = os.environ | {"LD_PRELOAD": ":".join(libraries), "REDOP_STATS": "1"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     command = [sys.executable, __file__, "--rank"]
-    return [subprocess.Popen([*command, str(r), store], env=settings, **pipes) for r in range(RANKS)]
+    return [
+        subprocess.Popen([*command, str(r), store], env=settings, **pipes) for r in range(RANKS)
+    ]
 
 
 def time_round(job):

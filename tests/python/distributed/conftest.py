@@ -73,8 +73,10 @@ def world():
 @pytest.fixture(scope="session")
 def peers():
     """Skips a test on GPUs that cannot use each other's memory."""
-    is_fused = _c.function("redop_comm_is_fused")(redop.communicator()._handle)
-    if torch.cuda.device_count() > 1 and not is_fused:
+    if torch.cuda.device_count() == 1:
+        return
+    redop.all_reduce(torch.zeros(1, device="cuda"))
+    if not redop.communicator().last_path.startswith("peer"):
         pytest.skip("these GPUs have no peer path")
 
 
