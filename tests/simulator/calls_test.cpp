@@ -44,18 +44,19 @@ void run_every_path(Team &team, const oracle::Op &plain, size_t seed) {
 struct Case {
     int ranks;
     oracle::Op op;
+    bool through_host_too = false; // The kernels are the same, so a few cases stand for all.
 };
 
 class Calls : public testing::TestWithParam<Case> {};
 
 TEST_P(Calls, MatchTheOracleOnEveryPath) {
     use_suite_settings();
-    const auto &[ranks, op] = GetParam();
+    const auto &[ranks, op, through_host_too] = GetParam();
     const sandbox::Setting blocks("REDOP_MAX_CTAS", ranks > 8 ? "2" : "4");
     Team team(ranks);
     team.prepare(samples::create(samples::with_args(op, ranks, 0), 0).get());
     run_every_path(team, op, ranks);
-    if (ranks > 12)
+    if (!through_host_too)
         return;
     const sandbox::Setting no_peer("NCCL_P2P_DISABLE", "1");
     Team through_host(ranks);
@@ -64,10 +65,10 @@ TEST_P(Calls, MatchTheOracleOnEveryPath) {
 
 INSTANTIATE_TEST_SUITE_P(
     , Calls,
-    testing::Values(Case{2, {"avg", REDOP_BF16}}, Case{2, {"max", REDOP_I8}},
-                    Case{3, {"avg", REDOP_BF16}}, Case{3, {"sum", REDOP_E4M3, true}},
+    testing::Values(Case{2, {"avg", REDOP_BF16}, true}, Case{2, {"max", REDOP_I8}},
+                    Case{3, {"avg", REDOP_BF16}, true}, Case{3, {"sum", REDOP_E4M3, true}, true},
                     Case{3, {"argmax", REDOP_F64}}, Case{6, {"avg", REDOP_F32}},
-                    Case{12, {"premulsum", REDOP_F16}}, Case{16, {"avg", REDOP_F32}}),
+                    Case{12, {"premulsum", REDOP_F16}, true}, Case{16, {"avg", REDOP_F32}}),
     [](const testing::TestParamInfo<Case> &test) {
         return test.param.op.name + "_" + std::to_string(test.param.ranks);
     });

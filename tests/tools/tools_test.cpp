@@ -155,7 +155,8 @@ TEST(Info, ListsOpsTypesSettingsAndTheMachine) {
               0,
               {"Types: i8 u8", "premulsum .*\n +i8 ", "REDOP_MAX_CTAS=0", "REDOP_TYPO=1 .*ignored",
                "GPU", "NVRTC: +none: .*REDOP_NVRTC", "NCCL: +none: .*REDOP_NCCL"}));
-    EXPECT_TRUE(ended(sandbox::run({"REDOP_PATH=ring", info_path}), 1, {"auto\\|peer\\|nccl"}));
+    EXPECT_TRUE(
+        ended(sandbox::run({"REDOP_PATH=ring", info_path}), 1, {"auto\\|peer\\|pcie\\|nccl"}));
 }
 
 } // namespace
