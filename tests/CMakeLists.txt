@@ -34,6 +34,10 @@ endif()
 
 include(support/AddTest.cmake)
 add_subdirectory(support)
+# The tests' time goes in the oracle and the library, so their own code is quicker built than tuned.
+if(NOT REDOP_SANITIZE)
+    add_compile_options($<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
+endif()
 
 file(GLOB areas CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */CMakeLists.txt)
 list(TRANSFORM areas REPLACE "/.*" "")

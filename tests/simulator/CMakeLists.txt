@@ -6,6 +6,7 @@ target_link_libraries(redop_simulator PRIVATE redop_private)
 target_compile_definitions(redop_simulator PRIVATE SIMULATOR_COMPILER="${CMAKE_CXX_COMPILER}"
     $<TARGET_PROPERTY:redop_test_support,INTERFACE_COMPILE_DEFINITIONS>)
 target_compile_options(redop_simulator PRIVATE -U_FORTIFY_SOURCE) # which forbids a jump to another stack
+target_compile_options(redop_simulator PRIVATE $<$<CONFIG:Release>:-O3>)
 set_target_properties(redop_simulator PROPERTIES OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_PRESET default
                       CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
