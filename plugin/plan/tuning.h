@@ -15,10 +15,7 @@ typedef struct {
 #define LINK_TUNING                                                                                \
     {                                                                                              \
         [LINK_SAME_GPU] = {64, 64}, [LINK_NVLINK] = {24, 32}, [LINK_PCIE] = {4, 4},                \
-        [LINK_HOST_MEMORY] = {                                                                     \
-            4,                                                                                     \
-            4                                                                                      \
-        }                                                                                          \
+        [LINK_HOST_MEMORY] = {4, 4},                                                               \
     }
 enum { FIRST_BLACKWELL_SM = 100 };
 /* For the other paths. */
