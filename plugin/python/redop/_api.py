@@ -6,18 +6,22 @@ on the current stream, or with `async_op` on a side stream, after the current on
 
 import warnings
 from collections.abc import Sequence
+from typing import Final, TypeAlias
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from . import _c, _local, operators
-from ._collectives import check_shares, submit
+from ._collectives import check_shares, submit, submit_group
 from ._comm import ALL_REDUCE, REDUCE, REDUCE_SCATTER, InlineWork, Work, check_all
 from ._groups import resolve
 from ._sparse import reduce_sparse
 from ._tensors import AnyOp
 from ._tracing import encode, is_traced, needs_gradient
+
+_LISTS: Final = (list, tuple)
+_Tensors: TypeAlias = "Tensor | list[Tensor] | tuple[Tensor, ...]"
 
 
 def _is_outside(group: int, function: str) -> bool:
@@ -30,13 +34,15 @@ def _is_outside(group: int, function: str) -> bool:
 
 def _collective(
     kind: int,
-    source: Tensor,
-    out: Tensor,
+    source: _Tensors,
+    out: _Tensors,
     op: AnyOp,
     group: dist.ProcessGroup | None,
     async_op: bool,
     root: int = 0,
 ) -> Work | None:
+    if isinstance(source, _LISTS) or isinstance(out, _LISTS):
+        return _grouped(kind, source, out, op, group, async_op, root)
     if not is_traced(source, out):
         return submit(kind, source, out, op, group, async_op, root)
     text, argument = encode(op)
@@ -47,23 +53,49 @@ def _collective(
     return InlineWork(out) if async_op else None
 
 
+def _grouped(
+    kind: int,
+    sources: _Tensors,
+    outs: _Tensors,
+    op: AnyOp,
+    group: dist.ProcessGroup | None,
+    async_op: bool,
+    root: int,
+) -> Work | None:
+    if not (isinstance(sources, _LISTS) and isinstance(outs, _LISTS) and len(sources) == len(outs)):
+        raise ValueError("the inputs and the outputs must be lists of one length, or two tensors")
+    if not sources:
+        raise ValueError("the list is empty; give at least one tensor")
+    if not is_traced(*sources, *outs):
+        return submit_group(kind, sources, outs, op, group, async_op, root)
+    text, argument = encode(op)
+    argument = None if argument is None else argument.detach()
+    sent, written = ([tensor.detach() for tensor in each] for each in (sources, outs))
+    name = resolve(group).group_name
+    results = operators.collectives(sent, written, text, argument, kind, root, name)
+    for out, result in zip(written, results, strict=True):
+        out.copy_(result)
+    return InlineWork(*outs) if async_op else None
+
+
 def all_reduce(
-    tensor: Tensor,
+    tensor: _Tensors,
     op: AnyOp = "sum",
     group: dist.ProcessGroup | None = None,
     async_op: bool = False,
     *,
-    out: Tensor | None = None,
+    out: "_Tensors | None" = None,
 ) -> Work | None:
     """Reduces `tensor` across the group, in place or into `out`, with the same bits on all ranks.
 
     `out` may be f32 for a tensor of f16, bf16 or fp8. A sparse COO tensor is reduced in place.
+    A list of dense tensors that do not overlap is reduced as one group, and `out` is then a list.
     """
     if type(group) is int and _is_outside(group, "all_reduce"):
         return None
     if out is not None:
         return _collective(ALL_REDUCE, tensor, out, op, group, async_op)
-    if getattr(tensor, "is_sparse", None) is not True:
+    if isinstance(tensor, _LISTS) or getattr(tensor, "is_sparse", None) is not True:
         return _collective(ALL_REDUCE, tensor, tensor, op, group, async_op)
     result = reduce_sparse(tensor, resolve(group), lambda values: all_reduce(values, op, group))
     with torch.no_grad():
@@ -72,14 +104,14 @@ def all_reduce(
 
 
 def reduce(
-    tensor: Tensor,
+    tensor: _Tensors,
     dst: int | None = None,
     op: AnyOp = "sum",
     group: dist.ProcessGroup | None = None,
     async_op: bool = False,
     group_dst: int | None = None,
     *,
-    out: Tensor | None = None,
+    out: "_Tensors | None" = None,
 ) -> Work | None:
     """As `all_reduce`, but only one rank gets the result; on the others nothing is written.
 
@@ -105,8 +137,8 @@ def _root(group: dist.ProcessGroup, dst: int | None, group_dst: int | None) -> i
 
 
 def reduce_scatter(
-    output: Tensor,
-    input: Tensor | Sequence[Tensor],
+    output: _Tensors,
+    input: _Tensors,
     op: AnyOp = "sum",
     group: dist.ProcessGroup | None = None,
     async_op: bool = False,
@@ -114,11 +146,12 @@ def reduce_scatter(
     """Reduces across the group, and leaves rank r's share of the result in its `output`.
 
     `input` is one tensor of equal shares, or a list with a tensor of any size for each rank.
-    `output` may be a part of `input`, or f32 for an input of f16, bf16 or fp8.
+    `output` may be a part of `input`, or f32 for an input of f16, bf16 or fp8. If `output` is a
+    list, `input` has a tensor of equal shares for each of its tensors, and they form one group.
     """
     if type(group) is int and _is_outside(group, "reduce_scatter"):
         return None
-    if not isinstance(input, list | tuple):
+    if isinstance(output, _LISTS) or not isinstance(input, _LISTS):
         return _collective(REDUCE_SCATTER, input, output, op, group, async_op)
 
     group, shares = resolve(group), list(input)

@@ -120,6 +120,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "redop_comm_set_timeout": (c_int, c_void_p, c_double),
     "redop_comm_register": (c_int, c_void_p, c_void_p, c_size_t),
     "redop_comm_deregister": (c_int, c_void_p, c_void_p),
+    "redop_group_start": (c_int,),
+    "redop_group_end": (c_int,),
     "redop_allreduce": (c_int, *_REDUCTION, c_void_p, c_void_p),
     "redop_reduce": (c_int, *_REDUCTION, c_int, c_void_p, c_void_p),
     "redop_reduce_scatter": (c_int, *_REDUCTION, c_void_p, c_void_p),

@@ -1,6 +1,7 @@
 """Checks a collective on real tensors, and hands it to the group's communicator."""
 
-import torch
+from collections.abc import Sequence
+
 import torch.distributed as dist
 from torch import Tensor
 
@@ -20,15 +21,15 @@ from ._tensors import (
 )
 
 
-def submit(
+def _check(
     collective: int,
     source: Tensor,
     out: Tensor,
     op: AnyOp,
     group: dist.ProcessGroup | None,
-    async_op: bool = False,
-    root: int = 0,
-) -> Work | None:
+    root: int,
+) -> tuple[Communicator, Call, bool, Tensor | None]:
+    """The communicator, the call, whether it needs no copies, and the op's device argument."""
     is_packed = check_tensor(source, "the tensor")
     if out is source:
         binding, argument = bind_op(op, source, None)
@@ -53,13 +54,49 @@ def submit(
         if not is_packed:
             check_writable(out, "the output")
         mark_written(out)
+    return comm, (collective, op, binding, count, root), is_packed, argument
 
-    call = (collective, op, binding, count, root)
-    run = comm._run if is_packed else lambda *each: _run_on_copies(comm, receives, *each)
+
+def submit(
+    collective: int,
+    source: Tensor,
+    out: Tensor,
+    op: AnyOp,
+    group: dist.ProcessGroup | None,
+    async_op: bool = False,
+    root: int = 0,
+) -> Work | None:
+    comm, call, is_packed, argument = _check(collective, source, out, op, group, root)
+    run = comm._run if is_packed else lambda *_: _run_together(comm, [(call, source, out, False)])
     if async_op:
         return comm._start(lambda: run(call, source, out), out, (source, argument))
     run(call, source, out)
     return None
+
+
+def submit_group(
+    collective: int,
+    sources: Sequence[Tensor],
+    outs: Sequence[Tensor],
+    op: AnyOp,
+    group: dist.ProcessGroup | None,
+    async_op: bool = False,
+    root: int = 0,
+) -> Work | None:
+    """Checks every call before any runs, so that a refusal leaves the ranks in step."""
+    calls = []
+    used: list[Tensor | None] = [*sources, *outs]
+    for source, out in zip(sources, outs, strict=True):
+        check_beside(source, "a tensor of the list", sources[0])
+        comm, call, is_packed, argument = _check(collective, source, out, op, group, root)
+        calls.append((call, source, out, is_packed))
+        used.append(argument)
+    if not async_op:
+        _run_together(comm, calls)
+        return None
+    work = comm._start(lambda: _run_together(comm, calls), outs[0], used)
+    work._rest = outs[1:]
+    return work
 
 
 def _share_of(count: int, comm: Communicator) -> int:
@@ -70,14 +107,21 @@ def _share_of(count: int, comm: Communicator) -> int:
     return count // comm.size
 
 
-def _run_on_copies(
-    comm: Communicator, receives: bool, call: Call, source: Tensor, out: Tensor
-) -> None:
+def _run_together(comm: Communicator, calls: Sequence[tuple[Call, Tensor, Tensor, bool]]) -> None:
     """Elements pair up by index, and not by address, so the ranks' layouts may differ."""
-    sent = packed(source)
-    result = sent if out is source else torch.empty(out.shape, dtype=out.dtype, device=out.device)
-    comm._run(call, sent, result)
-    if receives:
+    ready, results = [], []
+    for call, source, out, is_packed in calls:
+        if is_packed:
+            ready.append((call, source, out))
+            continue
+        sent = packed(source)
+        result = sent if out is source else out.new_empty(out.shape)
+        ready.append((call, sent, result))
+        collective, *_, root = call
+        if collective != REDUCE or root == comm.rank:
+            results.append((out, result))
+    comm._run_group(ready)
+    for out, result in results:
         out.detach().copy_(result)
 
 

@@ -78,6 +78,11 @@ class Communicator(abc.ABC):
     def _run(self, call: Call, source: Tensor, out: Tensor) -> None:
         """Runs a call on contiguous tensors, in order with the caller's other work."""
 
+    def _run_group(self, calls: Sequence[tuple[Call, Tensor, Tensor]]) -> None:
+        """As `_run` for each, but they may share launches."""
+        for each in calls:
+            self._run(*each)
+
     @abc.abstractmethod
     def _start(
         self, task: Callable[[], object], result: Tensor, inputs: Sequence[Tensor | None]
@@ -118,10 +123,11 @@ class Communicator(abc.ABC):
 class Work(abc.ABC):
     """A call made with `async_op=True`. Leave its tensors alone until after `wait`."""
 
-    __slots__ = ("_result",)
+    __slots__ = ("_rest", "_result")
 
-    def __init__(self, result: Tensor) -> None:
+    def __init__(self, result: Tensor, *rest: Tensor) -> None:
         self._result = result
+        self._rest: Sequence[Tensor] = rest
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """Makes the current stream wait. With a timeout, or over Gloo, the host waits too."""
@@ -141,7 +147,7 @@ class Work(abc.ABC):
         """Whether the call has finished. Raises `redop.Error` if it failed."""
 
     def result(self) -> list[Tensor]:
-        return [self._result]
+        return [self._result, *self._rest]
 
     @abc.abstractmethod
     def get_future(self) -> "torch.futures.Future[list[Tensor]]":

@@ -4,7 +4,7 @@ import atexit
 import ctypes
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import torch.distributed as dist
@@ -72,15 +72,32 @@ class NcclCommunicator(Communicator):
         if collective == REDUCE:
             buffers += (root,)  # type: ignore[assignment]
         with self._lock:
-            if self._options._timeout != self._timeout:
-                self._follow_timeout()
-            if binding.name not in _PRELOADED and _key(binding) not in self._prepared:
-                self._prepare(binding)
+            self._get_ready(binding)
             status = _FUNCTIONS[collective](*buffers, self._handle, raw_stream(self.gpu))
         if status:
-            error = _c.last_error(status)
-            self._has_raised = self._failure() is not None
-            raise error
+            self._raise(status)
+
+    def _run_group(self, calls: Sequence[tuple[Call, Tensor, Tensor]]) -> None:
+        with self._lock:
+            for (_, _, binding, _, _), _, _ in calls:
+                self._get_ready(binding)
+            _c.call("redop_group_start")
+            try:
+                super()._run_group(calls)
+            finally:  # After a refusal, the end runs nothing and returns that error.
+                if status := _c.function("redop_group_end")():
+                    self._raise(status)
+
+    def _get_ready(self, binding: Binding) -> None:
+        if self._options._timeout != self._timeout:
+            self._follow_timeout()
+        if binding.name not in _PRELOADED and _key(binding) not in self._prepared:
+            self._prepare(binding)
+
+    def _raise(self, status: int) -> NoReturn:
+        error = _c.last_error(status)
+        self._has_raised = self._failure() is not None
+        raise error
 
     def _start(
         self, task: Callable[[], object], result: Tensor, inputs: Sequence[Tensor | None]
@@ -148,7 +165,7 @@ class _StreamWork(Work):
     __slots__ = ("_comm", "_done")
 
     def __init__(self, result: Tensor, comm: NcclCommunicator, done: torch.cuda.Event) -> None:
-        self._result = result
+        self._result, self._rest = result, ()
         self._comm = comm
         self._done = done
 

@@ -50,6 +50,30 @@ collective.register_effect(EffectType.ORDERED)
 torch.fx.node.has_side_effect(torch.ops.redop.collective.default)
 
 
+@torch.library.custom_op("redop::collectives", mutates_args=())
+def collectives(
+    sources: Sequence[Tensor],
+    outs: Sequence[Tensor],
+    op: str,
+    argument: Tensor | None,
+    kind: int,
+    root: int,
+    group: str,
+) -> list[Tensor]:
+    """As `collective`, for the tensors of one group."""
+    members = _resolve_process_group(group)
+    results = [_new_like(out) for out in outs]
+    _collectives.submit_group(kind, sources, results, _op(op, argument), members, root=root)
+    if kind == REDUCE and root != members.rank():
+        return [result.copy_(out) for result, out in zip(results, outs, strict=True)]
+    return results
+
+
+collectives.register_fake(lambda sources, outs, *_: [_new_like(out) for out in outs])
+collectives.register_effect(EffectType.ORDERED)
+torch.fx.node.has_side_effect(torch.ops.redop.collectives.default)
+
+
 @torch.library.custom_op("redop::fold", mutates_args=())
 def fold(
     sources: Sequence[Tensor],
