@@ -9,11 +9,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/library.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "base/util.h"
 
-enum { MAX_ENTRY_BYTES = 256 << 20, LOCK_WAIT_SECONDS = 30 };
+enum { MAX_ENTRY_BYTES = 256 << 20, LOCK_WAIT_SECONDS = 30, OLDEST_CUDA = 12 };
 
 static pthread_mutex_t images_lock = PTHREAD_MUTEX_INITIALIZER;
 static const redop_plugin_image_t **images;
@@ -104,10 +105,27 @@ static bool read_any_compilers(blob_t *payload, const char *folder, const char *
     return found;
 }
 
+static atomic_int driver_major;
+
+void cache_note_driver(int version) { driver_major = version / 1000; }
+
+/* A driver cannot run code from a later major version of CUDA. */
+static bool read_shipped(blob_t *payload, const char *key, const char *stamp) {
+    for (int major = driver_major; major >= OLDEST_CUDA; major--) {
+        char name[32], folder[PATH_MAX];
+        snprintf(name, sizeof name, "redop-kernels/cuda%d", major);
+        if (path_join(folder, library_folder(), name) &&
+            read_any_compilers(payload, folder, key, stamp))
+            return true;
+    }
+    return false;
+}
+
 static bool read_precompiled(blob_t *payload, const char *key, const char *stamp) {
     const char *folder = setting_text("REDOP_PRECOMPILED_DIR");
     return read_image(payload, key, stamp) ||
-           (folder && read_any_compilers(payload, folder, key, stamp));
+           (folder && read_any_compilers(payload, folder, key, stamp)) ||
+           read_shipped(payload, key, stamp);
 }
 
 /* By rename, so that a racing reader sees all of an entry or none. */

@@ -20,7 +20,8 @@ typedef struct {
     void *context;
 } cache_request_t;
 
-/* Looks in plugins, then REDOP_PRECOMPILED_DIR, then the user's cache, and otherwise builds. */
+/* Looks in plugins, REDOP_PRECOMPILED_DIR, the kernels beside the library and the user's cache, in
+ * that order, and otherwise builds. */
 redop_status_t cache_get(blob_t *payload, const cache_request_t *request);
 
 /* The same for a key that outlives a release. Only this release's payloads hold the text `stamp`.
@@ -28,6 +29,9 @@ redop_status_t cache_get(blob_t *payload, const cache_request_t *request);
  * without it. */
 redop_status_t cache_get_stamped(blob_t *payload, const cache_request_t *request, const char *stamp,
                                  bool older_will_do);
+
+/* The kernels beside the library count only from now on, so redop-compile never takes them. */
+void cache_note_driver(int version);
 
 /* A plugin's entries, which must stay mapped. */
 redop_status_t cache_add_images(const redop_plugin_image_t *images, size_t count);

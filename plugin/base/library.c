@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <link.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 redop_status_t library_bind(void *handle, const char *what, const symbol_t *symbols, size_t count) {
@@ -44,4 +45,46 @@ static int match_prefix(struct dl_phdr_info *object, size_t size, void *data) {
 
 const char *library_loaded(const char *prefix) {
     return dl_iterate_phdr(match_prefix, (void *)&prefix) ? prefix : NULL;
+}
+
+typedef struct {
+    size_t before;
+    char path[PATH_MAX];
+} place_t;
+
+static int copy_path(struct dl_phdr_info *object, size_t size, void *data) {
+    (void)size;
+    place_t *place = data;
+    if (place->before-- > 0)
+        return 0;
+    snprintf(place->path, sizeof place->path, "%s", object->dlpi_name);
+    return 1;
+}
+
+/* The walk starts afresh for each object, because dlopen must not run inside dl_iterate_phdr. */
+void *library_search(bool (*suits)(void *handle, const void *data), const void *data) {
+    place_t place;
+    for (size_t i = 0; place.before = i, dl_iterate_phdr(copy_path, &place); i++) {
+        void *handle = dlopen(place.path, RTLD_LAZY | RTLD_NOLOAD);
+        if (handle && suits(handle, data))
+            return handle;
+        if (handle)
+            dlclose(handle);
+    }
+    return NULL;
+}
+
+static char own_folder[PATH_MAX];
+
+/* Now, because the path may be relative and the program may change directory. */
+__attribute__((constructor)) static void find_own_folder(void) {
+    Dl_info self;
+    if (dladdr(own_folder, &self) && realpath(self.dli_fname, own_folder))
+        *strrchr(own_folder, '/') = '\0';
+}
+
+const char *library_folder(void) {
+    if (!*own_folder) /* another library's constructor is asking */
+        find_own_folder();
+    return own_folder;
 }

@@ -15,19 +15,8 @@
 #define BRIDGE_FILE "libredop-bridge.so"
 
 static const bridge_t *bridge;
-static char library_folder[PATH_MAX];
-
-/* Now, because the path may be relative and the program may change directory. */
-__attribute__((constructor)) static void find_library_folder(void) {
-    Dl_info self;
-    if (dladdr(library_folder, &self) && realpath(self.dli_fname, library_folder))
-        *strrchr(library_folder, '/') = '\0';
-}
-
 static redop_status_t load_bridge(void) {
-    if (!*library_folder) /* another library's constructor has started MPI */
-        find_library_folder();
-    void *handle = library_open_in(library_folder, BRIDGE_FILE);
+    void *handle = library_open_in(library_folder(), BRIDGE_FILE);
     if (!handle || !(bridge = dlsym(handle, "redop_bridge")))
         return FAIL(REDOP_MISSING,
                     "MPI support is missing (%s); install Open MPI and build redop again",

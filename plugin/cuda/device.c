@@ -3,6 +3,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/cache.h"
+
 static redop_status_t describe(device_t *device, gpu_context_t context, int ordinal) {
     enum { EARLY_LAUNCH_SM = 90, EARLY_LAUNCH_IN_GRAPHS = 12030 };
     int major, minor, pageable, driver;
@@ -14,6 +16,7 @@ static redop_status_t describe(device_t *device, gpu_context_t context, int ordi
     TRY(CU(DeviceGetAttribute, &device->multiprocessors, GPU_MULTIPROCESSORS, ordinal));
     TRY(CU(DeviceGetAttribute, &pageable, GPU_READS_PAGEABLE, ordinal));
     TRY(CU(DriverGetVersion, &driver));
+    cache_note_driver(driver);
     device->sm = 10 * major + minor;
     device->reads_pageable = pageable;
     device->launches_early = device->sm >= EARLY_LAUNCH_SM && driver >= EARLY_LAUNCH_IN_GRAPHS;

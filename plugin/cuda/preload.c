@@ -44,6 +44,23 @@ static void compile_all(missing_t *missing, size_t count, int sm) {
         pthread_join(threads[--started], NULL);
 }
 
+redop_status_t kernels_precompile(const kernel_key_t *keys, size_t count, int sm) {
+    missing_t *missing = calloc(count + 1, sizeof *missing);
+    if (!missing)
+        return FAIL_NO_MEMORY();
+    for (size_t i = 0; i < count; i++)
+        missing[i].key = keys[i];
+    compile_all(missing, count, sm);
+    redop_status_t status = REDOP_OK;
+    for (size_t i = 0; i < count; i++) {
+        if (!missing[i].image.bytes && status == REDOP_OK) /* again, for this thread's message */
+            status = kernel_image(&missing[i].image, &keys[i], sm);
+        free(missing[i].image.bytes);
+    }
+    free(missing);
+    return status;
+}
+
 static bool is_due(const missing_t *kernel, const device_t *device) {
     return kernel->image.bytes && !kernel_is_loaded(&kernel->key, device);
 }

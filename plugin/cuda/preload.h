@@ -9,4 +9,7 @@
  * why it failed. The device must be current. */
 void kernels_preload(const kernel_key_t *keys, size_t count, const device_t *device);
 
+/* Compiles them side by side, into the cache. Needs no GPU. */
+redop_status_t kernels_precompile(const kernel_key_t *keys, size_t count, int sm);
+
 #endif

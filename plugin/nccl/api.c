@@ -13,13 +13,16 @@
 
 nccl_api_t nccl;
 
+static bool is_nccl(void *handle, const void *unused) {
+    (void)unused;
+    return dlsym(handle, "pncclGetVersion") != NULL;
+}
+
 /* By soname: RTLD_NEXT misses a copy that Python has loaded privately, and RTLD_DEFAULT may find a
- * drop-in. A program that links NCCL statically and exports it is known by the profiling alias. */
+ * drop-in. A copy that is renamed, or linked in and exported, is known by the profiling alias. */
 static void *loaded_copy(void) {
     void *handle = dlopen(SONAME, RTLD_NOW | RTLD_NOLOAD);
-    if (!handle && dlsym(RTLD_DEFAULT, "pncclGetVersion"))
-        handle = dlopen(NULL, RTLD_NOW);
-    return handle;
+    return handle ? handle : library_search(is_nccl, NULL);
 }
 
 static redop_status_t bind_symbols(void) {

@@ -52,14 +52,15 @@ static bool checks_pointers(void) {
            (mode && (!strcasecmp(mode, "DEBUG_LOCAL") || !strcasecmp(mode, "DEBUG_GLOBAL")));
 }
 
-/* A channel takes a block, so the older settings that limit channels limit blocks too. */
+/* A channel takes a block, so the older settings that limit channels limit blocks too. Beside
+ * NCCL_ALGO they only pin NCCL's order of summation, as inference engines do, and ours is fixed. */
 static int block_limit(const nccl_config_t *config) {
     const int64_t not_given = -2;
     int64_t ctas = nccl_setting_integer("NCCL_MAX_CTAS", 0);
     int64_t channels = nccl_setting_integer("NCCL_MAX_NCHANNELS",
                                             nccl_setting_integer("NCCL_MAX_NRINGS", not_given));
     ctas = ctas > 0 ? ctas : FIELD(config, max_ctas);
-    if (channels != not_given && (ctas <= 0 || channels < ctas))
+    if (channels != not_given && !is_set("NCCL_ALGO") && (ctas <= 0 || channels < ctas))
         ctas = channels > 0 ? channels : 1;
     return ctas > 0 ? (int)min_size((size_t)ctas, MOST_CTAS) : 0;
 }

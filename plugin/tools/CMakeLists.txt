@@ -4,6 +4,12 @@ add_executable(redop::compile ALIAS redop-compile)
 target_link_libraries(redop-info PRIVATE redop_support redop)
 target_link_libraries(redop-compile PRIVATE redop_support redop)
 
+# It preloads what lies beside its libredop.so. RPATH, unlike RUNPATH, wins over LD_LIBRARY_PATH.
+add_executable(redop-run run/environment.c run/main.c run/static_program.c)
+target_link_libraries(redop-run PRIVATE redop redop_private)
+target_link_options(redop-run PRIVATE LINKER:--disable-new-dtags)
+add_dependencies(redop-run redop-shim)
+
 if(MPI_C_FOUND)
     add_executable(redop-bench
         bench/collective.c bench/data.c bench/fold.c bench/machine.c bench/main.c bench/options.c

@@ -8,15 +8,19 @@
 
 #include "base/cache.h"
 #include "base/util.h"
+#include "cuda/device.h"
+#include "handle/common_kernels.h"
 #include "op/text.h"
 
 static const char usage[] =
     "usage: redop-compile (--cache DIR | --plugin OUT.c) --types LIST [options] OP...\n"
+    "       redop-compile --cache DIR --common --architectures LIST [--ranks LIST]\n"
     "An OP is a built-in op's name, or an op file, which is named after its stem.\n"
     "  --cache DIR           fill a folder for REDOP_PRECOMPILED_DIR\n"
     "  --plugin OUT.c        write the source of a plugin that holds the op files\n"
     "  --types LIST          such as bf16,f32\n"
-    "  --architectures LIST  such as 80,90; without it only the CPU form is made\n"
+    "  --common              compile what a communicator loads when it is made\n"
+    "  --architectures LIST  such as 80,90, or native; without it only the CPU form is made\n"
     "  --ranks LIST          rank and source counts (default 1,2,4,8)\n"
     "  --nodes               also compile for ranks on several nodes\n"
     "  --output-f32          also compile narrow floats with f32 output\n";
@@ -28,7 +32,7 @@ typedef struct {
     redop_type_t types[MAX_LIST];
     int architectures[MAX_LIST], ranks[MAX_LIST];
     size_t type_count, architecture_count, rank_count;
-    bool output_f32;
+    bool output_f32, common;
     unsigned flags;
     char **ops;
     int op_count;
@@ -47,6 +51,22 @@ static redop_status_t read_numbers(int *numbers, size_t *count, char *list, cons
     return REDOP_OK;
 }
 
+static redop_status_t find_architectures(job_t *job) {
+    int count = 0, major, minor;
+    TRY(driver_start());
+    TRY(CU(DeviceGetCount, &count));
+    job->architecture_count = 0;
+    for (int gpu = 0; gpu < count && gpu < MAX_LIST; gpu++) {
+        TRY(CU(DeviceGetAttribute, &major, GPU_MAJOR, gpu));
+        TRY(CU(DeviceGetAttribute, &minor, GPU_MINOR, gpu));
+        if (10 * major + minor >= OLDEST_SM) /* A second of a kind finds its kernels made. */
+            job->architectures[job->architecture_count++] = 10 * major + minor;
+    }
+    return job->architecture_count
+               ? REDOP_OK
+               : FAIL(REDOP_MISSING, "there is no GPU of sm_%d or later", OLDEST_SM);
+}
+
 static redop_status_t read_types(job_t *job, char *list) {
     job->type_count = 0;
     for (char *word; job->type_count < MAX_LIST && (word = strsep(&list, ","));)
@@ -56,9 +76,11 @@ static redop_status_t read_types(job_t *job, char *list) {
 
 static redop_status_t read_options(job_t *job, int argc, char **argv) {
     static const struct option options[] = {
-        {"cache", 1, NULL, 'c'}, {"plugin", 1, NULL, 'p'},     {"types", 1, NULL, 't'},
-        {"ranks", 1, NULL, 'r'}, {"output-f32", 0, NULL, 'f'}, {"architectures", 1, NULL, 'a'},
-        {"nodes", 0, NULL, 'n'}, {"help", 0, NULL, 'h'},       {0}};
+        {"cache", 1, NULL, 'c'},      {"plugin", 1, NULL, 'p'},
+        {"types", 1, NULL, 't'},      {"ranks", 1, NULL, 'r'},
+        {"output-f32", 0, NULL, 'f'}, {"architectures", 1, NULL, 'a'},
+        {"nodes", 0, NULL, 'n'},      {"common", 0, NULL, 'm'},
+        {"help", 0, NULL, 'h'},       {0}};
     for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         if (letter == 'h')
             exit(fputs(usage, stdout) < 0);
@@ -74,6 +96,10 @@ static redop_status_t read_options(job_t *job, int argc, char **argv) {
             TRY(read_types(job, optarg));
         else if (letter == 'r')
             TRY(read_numbers(job->ranks, &job->rank_count, optarg, "--ranks"));
+        else if (letter == 'm')
+            job->common = true;
+        else if (letter == 'a' && strcmp(optarg, "native") == 0)
+            TRY(find_architectures(job));
         else if (letter == 'a')
             TRY(read_numbers(job->architectures, &job->architecture_count, optarg,
                              "--architectures"));
@@ -82,7 +108,10 @@ static redop_status_t read_options(job_t *job, int argc, char **argv) {
     }
     job->ops = argv + optind;
     job->op_count = argc - optind;
-    if (!job->cache == !job->plugin || job->type_count == 0 || job->op_count == 0)
+    if (job->common && (!job->cache || job->plugin || job->architecture_count == 0))
+        return FAIL(REDOP_INVALID, "--common needs --cache and --architectures");
+    const bool lacks_ops = job->op_count == 0 ? !job->common : job->type_count == 0;
+    if (!job->cache == !job->plugin || lacks_ops)
         return FAIL(REDOP_INVALID, "it needs --cache or --plugin, --types, and an op\n%s", usage);
     return REDOP_OK;
 }
@@ -115,6 +144,8 @@ static redop_status_t compile_all(const job_t *job, const char *folder) {
     unsetenv("REDOP_PLUGINS");
     char checked[PATH_MAX];
     TRY(cache_folder(checked));
+    for (size_t a = 0; job->common && a < job->architecture_count; a++)
+        TRY(precompile_common(job->architectures[a], job->ranks, job->rank_count));
     for (int i = 0; i < job->op_count; i++) {
         char name[NAME_BYTES];
         file_stem(name, sizeof name, job->ops[i]);

@@ -3,12 +3,14 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/redop)
-set(tools redop-info redop-compile)
+set(tools redop-info redop-compile redop-run)
 set(libraries redop redop-nccl)
 install(TARGETS ${libraries} ${tools} EXPORT redop-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT redop-targets NAMESPACE redop:: DESTINATION ${package_dir})
 set_target_properties(redop-info PROPERTIES EXPORT_NAME info)
 set_target_properties(redop-compile PROPERTIES EXPORT_NAME compile)
+set_target_properties(redop-run PROPERTIES EXPORT_NAME run)
+install(TARGETS redop-shim DESTINATION ${CMAKE_INSTALL_LIBDIR})
 
 # Apart, so that a project without MPI can find the rest.
 if(MPI_C_FOUND)
@@ -25,8 +27,9 @@ add_custom_target(redop-products)
 add_dependencies(redop-products ${libraries} ${tools})
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_property(TARGET ${tools} APPEND PROPERTY INSTALL_RPATH $ORIGIN/${bin_to_lib})
-set_property(TARGET ${libraries} APPEND PROPERTY INSTALL_RPATH $ORIGIN)
+# In the wheel, the tools lie beside the libraries.
+set_property(TARGET ${tools} APPEND PROPERTY INSTALL_RPATH $ORIGIN $ORIGIN/${bin_to_lib})
+set_property(TARGET ${libraries} redop-shim APPEND PROPERTY INSTALL_RPATH $ORIGIN)
 
 install(DIRECTORY include/redop ${PROJECT_BINARY_DIR}/include/redop TYPE INCLUDE)
 install(DIRECTORY docs/ TYPE DOC PATTERN __pycache__ EXCLUDE)

@@ -75,6 +75,14 @@ TEST(NcclRules, ALimitOnChannelsLimitsBlocks) {
     EXPECT_EQ(nccl_rules(&config).max_ctas, 3);
 }
 
+TEST(NcclRules, ChannelsThatPinAnAlgorithmLimitNothing) {
+    sandbox::Setting channels("NCCL_MAX_NCHANNELS", "1"), algorithm("NCCL_ALGO", "allreduce:tree");
+    nccl_config_t config = config_of_2_32();
+    EXPECT_EQ(nccl_rules(&config).max_ctas, 0);
+    config.max_ctas = 8;
+    EXPECT_EQ(nccl_rules(&config).max_ctas, 8);
+}
+
 // A process follows a plugin for good, so this runs in a child.
 TEST(NcclRules, APluginThatNcclHasLoadedReplacesTheEnvironment) {
     const auto limits = [] {

@@ -1,11 +1,13 @@
-"""Programs that know nothing of redop, run under the preload: frameworks.py torch|cupy LIBRARY...
+"""Programs that know nothing of redop: frameworks.py torch|cupy|jax LIBRARY...|LAUNCHER
 
-The libraries become LD_PRELOAD. Each rank is a process on the first GPU.
+The libraries become LD_PRELOAD. The launcher is redop-run. Each rank is a process on the first GPU.
 """
 
 import importlib.util
 import os
+import pickle
 import re
+import socket
 import subprocess
 import sys
 import tempfile
@@ -14,6 +16,16 @@ from pathlib import Path
 
 RANKS = 3
 SKIPPED = 77
+
+
+def from_rank_0(make, rank, folder):
+    shared = Path(folder, "shared")
+    if rank == 0:
+        Path(folder, "draft").write_bytes(pickle.dumps(make()))
+        Path(folder, "draft").rename(shared)
+    while not shared.exists():
+        time.sleep(0.01)
+    return pickle.loads(shared.read_bytes())
 
 
 def torch_rank(rank, folder):
@@ -61,23 +73,36 @@ def torch_rank(rank, folder):
 
 
 def cupy_rank(rank, folder):
-    import pickle
-
     import cupy
     import numpy
     from cupy.cuda import nccl
 
-    shared = Path(folder, "id")
-    if rank == 0:
-        Path(folder, "draft").write_bytes(pickle.dumps(nccl.get_unique_id()))
-        Path(folder, "draft").rename(shared)
-    while not shared.exists():
-        time.sleep(0.01)
-    comm = nccl.NcclCommunicator(RANKS, pickle.loads(shared.read_bytes()), rank)
+    comm = nccl.NcclCommunicator(RANKS, from_rank_0(nccl.get_unique_id, rank, folder), rank)
     array = cupy.asarray(numpy.full(100_000, (60000, 60000, -60000)[rank], numpy.float16))
     comm.allReduce(array.data.ptr, array.data.ptr, array.size, nccl.NCCL_FLOAT16, nccl.NCCL_SUM, 0)
     assert (array.get() == 60000).all(), array
     comm.destroy()
+
+
+def free_address():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return f"127.0.0.1:{server.getsockname()[1]}"
+
+
+def jax_rank(rank, folder):
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    import jax
+
+    address = from_rank_0(free_address, rank, folder)
+    jax.distributed.initialize(address, RANKS, rank, [0], coordinator_bind_address=address)
+    mesh, split = jax.sharding.Mesh(jax.devices(), "ranks"), jax.P("ranks")
+    own = jax.numpy.full(1000, (256, 1, 1)[rank], jax.numpy.bfloat16)
+    whole = jax.make_array_from_process_local_data(jax.NamedSharding(mesh, split), own)
+    total = jax.shard_map(
+        lambda part: jax.lax.psum(part, "ranks"), mesh=mesh, in_specs=split, out_specs=split
+    )
+    got = set(jax.jit(total)(whole).addressable_data(0).tolist())
+    assert got == {258}, got
 
 
 # Each program, the calls that must at least be served (6 + 3 + 3 + 1 for PyTorch), and a path that
@@ -85,14 +110,18 @@ def cupy_rank(rank, folder):
 PROGRAMS = {
     "torch": (torch_rank, 13, "peer-one-shot"),
     "cupy": (cupy_rank, 1, "peer-(two-shot|staged)"),
+    "jax": (jax_rank, 1, "peer-one-shot"),
 }
 
 
 def start_rank(framework, rank, folder, libraries):
-    environment = dict(os.environ, LD_PRELOAD=":".join(libraries), REDOP_STATS="1")
+    launcher = libraries if Path(libraries[0]).name == "redop-run" else ()
+    environment = dict(os.environ, REDOP_STATS="1")
+    if not launcher:
+        environment["LD_PRELOAD"] = ":".join(libraries)
     if len(libraries) == 1:  # before 2.30, NCCL lets only different machines share a GPU
         environment["NCCL_HOSTID"] = f"host{rank}"
-    command = [sys.executable, __file__, "--rank", framework, str(rank), folder]
+    command = [*launcher, sys.executable, __file__, "--rank", framework, str(rank), folder]
     with Path(folder, f"log{rank}").open("w") as log:
         return subprocess.Popen(command, env=environment, stdout=log, stderr=log)
 
@@ -117,6 +146,7 @@ def main(framework, *libraries):
     for log in logs:
         counts = re.search(rf"handled=(\d+) .*{PROGRAMS[framework][2]}", log)
         assert counts and int(counts[1]) >= PROGRAMS[framework][1], "redop did not serve the calls"
+        assert "is not served" not in log
     return 0
 
 

@@ -1,6 +1,7 @@
 set(run ${CMAKE_CURRENT_SOURCE_DIR}/run $<TARGET_FILE_DIR:redop>)
 redop_test(python_package COMMAND ${run} package)
-redop_test(python_install COMMAND ${run} install)
+redop_test(python_install COMMAND ${run} install
+           ENVIRONMENT TEST_BUILD=${PROJECT_BINARY_DIR} TEST_MPICC=${MPI_C_COMPILER} TEST_MPIRUN=${MPIEXEC_EXECUTABLE})
 redop_test(python_tensors COST 30 COMMAND ${run} tensors)
 redop_test(python_gloo COST 60 TIMEOUT 600 COMMAND ${run} gloo)
 redop_test(gpu_python_tracing GPU COST 30 COMMAND ${run} tracing)

@@ -35,8 +35,13 @@ static void check_which_mpi(void) {
             other);
 }
 
+/* Under redop-run, calls come here even if the program links MPI ahead of this library. */
 static void find(void *function, const char *name) {
     void *address = dlsym(RTLD_NEXT, name);
+    if (!address) {
+        const char *mpi = object_of(dlsym(RTLD_DEFAULT, "PMPI_Comm_rank")).dli_fname;
+        address = dlsym(dlopen(mpi, RTLD_LAZY | RTLD_NOLOAD), name);
+    }
     memcpy(function, &address, sizeof address);
 }
 

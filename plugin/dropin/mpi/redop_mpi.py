@@ -1,6 +1,6 @@
 """redop's ops and datatypes for mpi4py.
 
-Import this before mpi4py.MPI, or preload libredop-mpi.so, so that mpi4py's calls reach redop.
+Import this before mpi4py.MPI, or start the program with redop-run, so that its calls reach redop.
 """
 
 from __future__ import annotations
@@ -33,9 +33,10 @@ def _load() -> ctypes.CDLL:
     if hasattr(ctypes.CDLL(None), "redop_mpi_op_create"):
         return ctypes.CDLL(None)
     if "mpi4py.MPI" in sys.modules:
-        raise ImportError("import redop_mpi before mpi4py.MPI, or preload its library")
-    beside = Path(__file__).with_name("libredop-mpi.so")
-    return ctypes.CDLL(str(beside) if beside.exists() else beside.name, os.RTLD_GLOBAL)
+        raise ImportError("import redop_mpi before mpi4py.MPI, or use redop-run")
+    name, here = "libredop-mpi.so.0", Path(__file__).parent
+    found = [path for path in (here / name, here / "redop" / name) if path.exists()]
+    return ctypes.CDLL(str(found[0]) if found else name, os.RTLD_GLOBAL)
 
 
 _library = _load()

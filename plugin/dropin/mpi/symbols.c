@@ -1,17 +1,14 @@
 /* The exported names. Fortran's bindings and profilers call PMPI_NAME, so that is where the work is
  * done. MPI_NAME goes there too, by way of a profiler if one is loaded behind this library.
  *
- * Under another MPI than its own, the library passes every call on. Handles differ in width between
- * MPIs, so the names here take each argument as a whole machine word. */
+ * Under another MPI than its own, the library passes every call on. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdint.h>
 #include <string.h>
 
 #include "dropin/mpi/real.h"
-
-typedef void function_t(void);
+#include "dropin/mpi/words.h"
 
 typedef struct {
     function_t *outer, *inner; /* what MPI_NAME and PMPI_NAME call */
@@ -49,28 +46,6 @@ static inline void bind_once(void) {
 }
 
 // clang-format off
-#define WORDS_0(type)
-#define WORDS_1(type) type a
-#define WORDS_2(type) WORDS_1(type), type b
-#define WORDS_3(type) WORDS_2(type), type c
-#define WORDS_4(type) WORDS_3(type), type d
-#define WORDS_5(type) WORDS_4(type), type e
-#define WORDS_6(type) WORDS_5(type), type f
-#define WORDS_7(type) WORDS_6(type), type g
-#define WORDS_8(type) WORDS_7(type), type h
-#define WORDS_9(type) WORDS_8(type), type i
-#define VOID_0 void
-#define VOID_1
-#define VOID_2
-#define VOID_3
-#define VOID_4
-#define VOID_5
-#define VOID_6
-#define VOID_7
-#define VOID_8
-#define VOID_9
-#define PARAMETERS(count) (VOID_##count WORDS_##count(uintptr_t))
-
 #define EXPORT_ONE(symbol, name, count, target) \
     __attribute__((visibility("default"))) int target##_##name PARAMETERS(count) __asm__(symbol); \
     int target##_##name PARAMETERS(count) { \

@@ -129,9 +129,9 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 
 def _load() -> ctypes.CDLL:
-    packed = Path(__file__).with_name("libredop.so")
+    packed = Path(__file__).with_name("libredop.so.0")
     try:
-        return ctypes.CDLL(str(packed) if packed.exists() else "libredop.so.0")
+        return ctypes.CDLL(str(packed) if packed.exists() else packed.name)
     except OSError as error:
         raise ImportError(
             f"cannot load redop's C library ({error}); install the package with pip, or, to run it "

@@ -1,0 +1,146 @@
+"""Which ways of loading MPI reach the drop-in, and that the others are reported."""
+
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+MPICC, MPIRUN = os.environ["TEST_MPICC"], os.environ["TEST_MPIRUN"]
+PLAIN = "../mpi_dropin/plain_program.c"
+COUNTS = "handled=3 forwarded=1"
+
+pytestmark = pytest.mark.skipif(not shutil.which(MPICC), reason="the build has no MPI")
+
+
+def on_ranks(count, mpirun=MPIRUN):
+    return (
+        "bash",
+        "-c",
+        'source "$0" && start_ranks "$@"',
+        os.environ["TEST_RANKS"],
+        mpirun,
+        str(count),
+    )
+
+
+def expect_served(done, counts, ranks):
+    assert done.stderr.count(counts) == ranks and "not served" not in done.stderr, done.stderr
+
+
+@pytest.fixture(scope="module")
+def plain(compile_to):
+    return compile_to("plain", PLAIN, compiler=MPICC)
+
+
+def test_inside_mpirun_and_round_it(run, launcher, plain):
+    for command in ((*on_ranks(4), launcher, "--stats"), (launcher, "--stats", *on_ranks(4))):
+        done = run(*command, plain)
+        assert done.stdout == "sum=0 later=0 max=3 wide=4\n"
+        expect_served(done, COUNTS, 4)
+
+
+@pytest.mark.parametrize("dropin_is_first", [False, True])
+def test_a_program_that_links_the_dropin_itself(run, build, launcher, compile_to, dropin_is_first):
+    libraries = [build / "lib" / "libredop-mpi.so", os.environ["TEST_MPI_LIBRARY"]]
+    order = libraries if dropin_is_first else libraries[::-1]
+    options = ("-Wl,--no-as-needed", *order, f"-Wl,-rpath,{build}/lib")
+    program = compile_to("with_dropin", PLAIN, *options, compiler=MPICC)
+    expect_served(run(*on_ranks(2), launcher, "--stats", program), COUNTS, 2)
+
+
+PROFILER = """
+#include <mpi.h>
+#include <stdio.h>
+int MPI_Reduce(const void *a, void *b, int n, MPI_Datatype t, MPI_Op o, int r, MPI_Comm c) {
+    fputs("profiled\\n", stderr);
+    return PMPI_Reduce(a, b, n, t, o, r, c);
+}
+"""
+
+
+def test_a_profiler_sees_the_calls_first(run, launcher, compile_to, plain):
+    profiler = compile_to("profiler.so", PROFILER, "-shared", compiler=MPICC)
+    done = run(*on_ranks(2), "env", f"LD_PRELOAD={profiler}", launcher, "--stats", plain)
+    expect_served(done, COUNTS, 2)
+    assert done.stderr.count("profiled") == 2
+
+
+OPENS_MPI = """
+#include <dlfcn.h>
+#include <mpi.h>
+#define FIND(name) ((__typeof__(name) *)dlsym(mpi, #name))
+int main(int argc, char **argv) {
+    void *mpi = dlopen(argv[1], RTLD_NOW);
+    float value = 1;
+    FIND(MPI_Init)(&argc, &argv);
+    FIND(MPI_Allreduce)(MPI_IN_PLACE, &value, 1, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+    return FIND(MPI_Finalize)() || value != 2;
+}
+"""
+
+
+def test_looked_up_by_handle(run, launcher, compile_to):
+    program = compile_to("opens_mpi", OPENS_MPI, "-ldl", compiler=MPICC)
+    done = run(*on_ranks(2), launcher, "--stats", program, os.environ["TEST_MPI_LIBRARY"])
+    expect_served(done, "handled=1 forwarded=0", 2)
+
+
+WITH_MPI4PY = """
+import array
+from mpi4py import MPI
+import redop_mpi
+values = array.array("f", [MPI.COMM_WORLD.rank])
+MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, values, MPI.SUM)
+MPI.COMM_WORLD.Allreduce(MPI.IN_PLACE, values, redop_mpi.op("avg"))
+assert values[0] == 1
+"""
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("mpi4py"), reason="mpi4py is not installed")
+def test_mpi4py(run, build, launcher):
+    path = f"{build}/lib:{os.environ.get('PYTHONPATH', '')}"
+    done = run(
+        *on_ranks(2), launcher, "--stats", sys.executable, "-c", WITH_MPI4PY, PYTHONPATH=path
+    )
+    expect_served(done, "handled=2 forwarded=0", 2)
+
+
+def test_a_serial_stand_in_keeps_its_calls(run, launcher, compile_to):
+    stubs = compile_to("stubs.so", "int MPI_Init(void *a, void *b) { return 5; }\n", "-shared")
+    source = "int MPI_Init(void *, void *);\nint main(void) { return MPI_Init(0, 0); }"
+    assert run(launcher, compile_to("serial", source, stubs), status=5).stderr == ""
+
+
+@pytest.fixture(scope="module")
+def mpich():
+    is_mpich = b"HYDRA" in subprocess.check_output([MPIRUN, "--version"])
+    if is_mpich or not shutil.which("mpicc.mpich"):
+        pytest.skip("it needs MPICH beside Open MPI")
+    return on_ranks(2, "mpirun.mpich")
+
+
+def expect_reported(done, reason):
+    assert "max=1 wide=2" in done.stdout
+    lines = [line for line in done.stderr.splitlines() if line.startswith("redop")]
+    assert len(lines) == 2 and all("is not served" in line and reason in line for line in lines)
+
+
+def test_another_mpi_runs_as_it_did_and_is_reported(run, launcher, compile_to, mpich):
+    program = compile_to("other", PLAIN, compiler="mpicc.mpich")
+    expect_reported(run(*mpich, launcher, "--stats", program), "built for libmpi")
+
+
+def test_a_static_link_is_reported(run, launcher, compile_to, mpich):
+    libraries = ("-l:libmpich.a", "-l:libhwloc.so.15", "-l:libucp.so.0", "-l:libucs.so.0", "-lm")
+    program = compile_to("static_mpi", PLAIN, "-Wl,--as-needed", *libraries, compiler="mpicc.mpich")
+    expect_reported(run(*mpich, launcher, "--stats", program), "linked statically")
+
+
+def test_calls_that_are_bound_past_the_preload_are_reported(run, launcher, compile_to):
+    library = compile_to("plain.so", PLAIN, "-shared", compiler=MPICC)
+    call = f"import ctypes, os; ctypes.CDLL({str(library)!r}, os.RTLD_DEEPBIND).main(0, None)"
+    done = run(*on_ranks(2), launcher, "--stats", sys.executable, "-c", call)
+    expect_reported(done, "past the preload")
