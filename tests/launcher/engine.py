@@ -15,7 +15,8 @@ from ctypes import byref, c_size_t, c_void_p
 
 RANKS, WIDTH, MOST_ROWS = 4, 4096, 2048
 NCCL_BF16, NCCL_SUM = 9, 0
-LEAST_RATIO, CALLS, ROUNDS = 8, 20, 7
+LEAST_RATIO, ROUNDS = 8, 7
+CALLS = 64  # in a graph: two for each layer of a model with 32
 PINS = {
     "NCCL_ALGO": "ring,tree;allreduce:tree",
     "NCCL_COLLNET_ENABLE": "0",
@@ -117,7 +118,8 @@ def start_ranks(check, launcher):
         statuses = [rank.wait() for rank in ranks]
         log.seek(0)
         print(text := log.read(), end="")
-    assert statuses == [0] * RANKS and "is not served" not in text
+    assert statuses == [0] * RANKS
+    assert text.count("is not served") == (RANKS if check == "speed" else 0)  # for the pnccl calls
     assert len(re.findall(r"handled=[1-9]\d* forwarded=0 peer", text)) == RANKS
 
 

@@ -8,8 +8,8 @@ import pytest
 SERVED = "handled=0 forwarded=1\n"
 
 
-def library(compile_to, name, copy, soname="libnccl.so.2"):
-    options = (f"-DCOPY={copy}", f"-Wl,-soname,{soname},-z,now,-z,relro")
+def library(compile_to, name, copy, soname="libnccl.so.2", calls="-fplt"):
+    options = (f"-DCOPY={copy}", calls, f"-Wl,-soname,{soname},-z,now,-z,relro")
     return compile_to(f"{name}/{soname}", "tiny_nccl.c", "-shared", *options)
 
 
@@ -54,7 +54,11 @@ def test_renamed_as_in_a_wheel(run, launcher, compile_to, opener):
     expect_served(run(launcher, "--stats", opener, renamed), 33)
 
 
-def test_a_second_copy_keeps_all_its_calls_and_is_reported(run, launcher, opener, first, second):
+@pytest.mark.parametrize("calls", ["-fplt", "-fno-plt"])  # NVIDIA's builds, and conda-forge's
+def test_a_second_copy_keeps_its_calls_and_is_reported(
+    run, launcher, compile_to, opener, first, calls
+):
+    second = library(compile_to, calls, 22, calls=calls)
     done = run(launcher, "--stats", opener, first, second)
     assert done.stdout == "11 11\n22 22\n"
     assert done.stderr.count(f"the NCCL in {second} is not served") == 1

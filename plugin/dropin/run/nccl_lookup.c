@@ -23,6 +23,20 @@ static void set_slot(uintptr_t *slot, uintptr_t value) {
         *slot = value;
 }
 
+static void bind_table(const struct link_map *object, ElfW(Sxword) table, ElfW(Sxword) bytes) {
+    const ElfW(Rela) *uses = (void *)dynamic_entry(object, table);
+    const ElfW(Sym) *symbols = (void *)dynamic_entry(object, DT_SYMTAB);
+    const char *names = (void *)dynamic_entry(object, DT_STRTAB);
+    const size_t count = dynamic_entry(object, bytes) / sizeof *uses;
+    for (size_t i = 0; uses && symbols && names && i < count; i++) {
+        const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(uses[i].r_info)];
+        if (symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
+            starts_with(names + symbol->st_name, "nccl"))
+            set_slot((uintptr_t *)(object->l_addr + uses[i].r_offset),
+                     object->l_addr + symbol->st_value);
+    }
+}
+
 /* NCCL calls some of its own exports, which the loader binds to the drop-in. That would hand this
  * copy's communicators to the served copy, so those calls are bound back. */
 static void bind_to_itself(const void *inside) {
@@ -30,17 +44,8 @@ static void bind_to_itself(const void *inside) {
     struct link_map *object;
     if (!dladdr1(inside, &about, (void **)&object, RTLD_DL_LINKMAP))
         return;
-    const ElfW(Rela) *calls = (void *)dynamic_entry(object, DT_JMPREL);
-    const ElfW(Sym) *symbols = (void *)dynamic_entry(object, DT_SYMTAB);
-    const char *names = (void *)dynamic_entry(object, DT_STRTAB);
-    const size_t count = dynamic_entry(object, DT_PLTRELSZ) / sizeof *calls;
-    for (size_t i = 0; calls && symbols && names && i < count; i++) {
-        const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(calls[i].r_info)];
-        if (symbol->st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC &&
-            starts_with(names + symbol->st_name, "nccl"))
-            set_slot((uintptr_t *)(object->l_addr + calls[i].r_offset),
-                     object->l_addr + symbol->st_value);
-    }
+    bind_table(object, DT_JMPREL, DT_PLTRELSZ);
+    bind_table(object, DT_RELA, DT_RELASZ); /* where a build with -fno-plt has them */
 }
 
 /* NOLINTEND(performance-no-int-to-ptr) */
