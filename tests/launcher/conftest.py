@@ -1,6 +1,7 @@
 """The launcher of a build, and small programs to run under it."""
 
 import os
+import signal
 import subprocess
 from pathlib import Path
 
@@ -17,11 +18,16 @@ def build():
 
 @pytest.fixture(scope="session")
 def run():
-    def run(*command, status=0, cwd=None, **settings):
+    def run(*command, status=0, **settings):
         environment = os.environ | {name: str(value) for name, value in settings.items()}
-        done = subprocess.run(
-            command, env=environment, cwd=cwd, capture_output=True, text=True, timeout=60
-        )
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        job = subprocess.Popen(command, env=environment, start_new_session=True, **pipes)
+        try:
+            output = job.communicate(timeout=60)
+        except subprocess.TimeoutExpired:
+            os.killpg(job.pid, signal.SIGTERM)  # mpirun then ends its ranks.
+            raise
+        done = subprocess.CompletedProcess(command, job.returncode, *output)
         assert done.returncode == status, done.stdout + done.stderr
         return done
 
