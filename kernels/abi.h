@@ -39,21 +39,6 @@ typedef struct {
     uint32_t call_edges; /* on the nccl path, starts and ends of calls: odd while one runs */
 } host_status_t;
 
-/* The handshake of the nccl path. Its size is fixed, so it arrives even if the calls differ. */
-typedef struct {
-    char args[REDOP_LIMIT_ARGS];
-    uint32_t word[SIGN_SHARED_ARGS + 1];
-    uint32_t number; /* the call's; a record with another is left over from an earlier call */
-} call_record_t;
-
-/* A failure_word, or 0 if `other` has made the same call or its record has yet to arrive. */
-ABI_FN uint32_t compare_records(const call_record_t *records, uint32_t rank, uint32_t other) {
-    const call_record_t *own = &records[rank], *theirs = &records[other];
-    return theirs->number == own->number
-               ? compare_signatures(own->word, rank, theirs->word, other, SIGN_SHARED_ARGS + 1)
-               : 0;
-}
-
 typedef struct {
     const char *device;     /* NULL: the arguments are among the kernel's parameters */
     uint64_t required_bits; /* a divisor is zero if it has none of these; 0 for other ops */

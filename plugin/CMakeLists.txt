@@ -42,7 +42,7 @@ configure_file(exports.map.in exports.map @ONLY)
 target_link_options(redop PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/exports.map LINKER:-Bsymbolic LINKER:-z,nodelete)
 set_target_properties(redop PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-set_source_files_properties(exact/blocks.c exact/host.c PROPERTIES COMPILE_OPTIONS "${REDOP_OP_C_FLAGS}")
+set_source_files_properties(cpu/wire.c exact/blocks.c exact/host.c PROPERTIES COMPILE_OPTIONS "${REDOP_OP_C_FLAGS}")
 if(REDOP_NVTX_INCLUDE)
     set_source_files_properties(base/trace.c PROPERTIES
         COMPILE_DEFINITIONS REDOP_HAS_NVTX COMPILE_OPTIONS "-isystem;${REDOP_NVTX_INCLUDE}")

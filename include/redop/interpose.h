@@ -54,6 +54,13 @@ REDOP_API redop_status_t redop_comm_share_order(redop_comm_t comm, redop_comm_t 
 REDOP_API redop_status_t redop_comm_refuse(redop_comm_t comm, redop_stream_t stream,
                                            redop_status_t status);
 
+/* The group size of the int8 wire on this communicator, or 0 if it is no communicator. */
+REDOP_API int redop_comm_wire_group(redop_comm_t comm);
+
+/* Gives the later folds of an op with REDOP_WIRE_INT8 the bits of a collective with this group size
+ * (0 keeps it): a reduce-scatter's if it `scatters`, and otherwise an all-reduce's. */
+REDOP_API redop_status_t redop_follow_wire(redop_t op, int group, int scatters);
+
 /* Binds premulsum's scalar as NCCL has it, in the element's type. */
 REDOP_API redop_status_t redop_set_element_scalar(redop_t op, const void *scalar, int on_device);
 

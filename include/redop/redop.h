@@ -83,6 +83,9 @@ enum {
     REDOP_OUTPUT_F32 = 1, /* f16, bf16 or fp8 in, f32 out */
     REDOP_FOR_NODES = 4,  /* redop_precompile only: also the kernels for ranks on several nodes */
     REDOP_DATA_ON_DEVICE = 2, /* `data` is device memory, read each time a kernel runs */
+    /* Lossy: values travel as 8 bits, with a scale for each 32. For sum, avg, premulsum and
+     * sumpostdiv on bf16, f16 and f32. docs/contract.md defines the result. */
+    REDOP_WIRE_INT8 = 8,
 };
 
 typedef struct {
@@ -97,8 +100,8 @@ typedef struct {
 REDOP_API redop_status_t redop_create(redop_t *op, const char *name, redop_type_t type,
                                       const redop_args_t *args);
 
-/* Replaces the arguments for later calls, with no recompile. REDOP_OUTPUT_F32 stays as it was at
- * creation. No other thread may be using this handle. */
+/* Replaces the arguments for later calls, with no recompile. REDOP_OUTPUT_F32 and REDOP_WIRE_INT8
+ * stay as they were at creation. No other thread may be using this handle. */
 REDOP_API redop_status_t redop_set_args(redop_t op, const redop_args_t *args);
 
 /* A second handle with the same op, type and arguments. */

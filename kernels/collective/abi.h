@@ -3,6 +3,7 @@
 #define REDOP_KERNELS_COLLECTIVE_ABI_H
 
 #include "kernels/abi.h"
+#include "kernels/wire/abi.h"
 
 enum {
     MOST_KERNEL_RANKS = 72, /* an NVL72 rack; the host takes MAX_PEERS */
@@ -96,21 +97,14 @@ typedef struct {
      * previous owner's, of the input's `count`. In one shot the stride may be 0. */
     uint8_t first_owner;
     uint64_t count, piece, stride;
-    /* 0, or for an uneven scatter the offset of its ranks + 1 boundaries, which replace the stride.
-     */
-    uint64_t bounds_at;
+    uint64_t shards_at; /* 0, or the offset of a shard_t for each rank, which replace the stride */
 } work_shape_t;
 
 typedef struct {
     uint64_t first, count;
 } shard_t;
 
-ABI_FN shard_t shard_of(const work_shape_t *shape, const uint64_t *bounds, uint32_t owner,
-                        uint32_t ranks) {
-    if (bounds) {
-        const shard_t shard = {bounds[owner], bounds[owner + 1] - bounds[owner]};
-        return shard;
-    }
+ABI_FN shard_t shard_of(const work_shape_t *shape, uint32_t owner, uint32_t ranks) {
     const uint32_t place = owner - shape->first_owner + (owner < shape->first_owner ? ranks : 0);
     const uint64_t first = place * shape->stride;
     const uint64_t left = first < shape->count ? shape->count - first : 0;
@@ -152,6 +146,13 @@ typedef struct {
     /* The multimem kernel stages in an NCCL window, laid out as the scratch. This record holds its
      * multicast address, then each rank's ordinary one, of which only the stand-in uses all. */
     uint16_t window_at;
+
+    /* A node's team is `ranks` of the communicator's `all_ranks`, from `first_rank` on. It scatters
+     * into accumulators, which a general kernel knows to be `widening` times the input's size. */
+    int32_t first_rank, all_ranks;
+    uint32_t widening;
+    wire_stage_t wire;
+    const uint32_t *spoilt; /* not 0 if the results that a team gathers are not to be trusted */
 } list_head_t;
 
 /* A peer kernel's one parameter, and the most that any driver takes. A launch passes only the bytes

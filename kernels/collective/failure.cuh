@@ -35,7 +35,7 @@ static __device__ __noinline__ bool wait_is_over(const work_list_t &list, int aw
         failure = failure ? failure : ptx::load_relaxed(&head.status->failure);
     }
     if (!failure && head.timeout_ns && waited_ns > head.timeout_ns)
-        failure = failure_word(FAILED_TIMEOUT, head.rank, awaited, 0);
+        failure = failure_word(FAILED_TIMEOUT, call.named(head.rank), call.named(awaited), 0);
     if (failure)
         report_failure(list, failure);
     return failure != 0;
@@ -52,13 +52,14 @@ static __device__ __noinline__ uint32_t first_difference(const work_list_t &list
     for (uint32_t w = 0; w < SIGNATURE_WORDS;) {
         ptx::ll_word x = ptx::peek(&handshake[w]);
         if (x.epoch == epoch && x.word != signature[w])
-            return failure_of_mismatch(w, call.rank(), signature[w], from, x.word);
+            return failure_of_mismatch(w, call.named(call.rank()), signature[w], call.named(from),
+                                       x.word);
         if (x.epoch == epoch)
             w++;
         else if (wait_is_over(list, from, ptx::nanoseconds() - start))
             break;
     }
-    return failure_word(FAILED_MISMATCH, call.rank(), from, SIGN_PLAN);
+    return failure_word(FAILED_MISMATCH, call.named(call.rank()), call.named(from), SIGN_PLAN);
 }
 
 // A peer whose handshake offers registered buffers may be reading and writing ours, so a failed

@@ -2,6 +2,7 @@
 // why.
 #pragma once
 
+#include "kernels/collective/guard_abi.h"
 #include "kernels/common/access.cuh"
 #include "kernels/common/args.cuh"
 
@@ -12,12 +13,6 @@ __device__ __forceinline__ void fail_once(host_status_t *status, uint32_t failur
         ptx::store_relaxed(&status->failure, failure);
 }
 
-__device__ __forceinline__ uint32_t count_edge(host_status_t *status) {
-    const uint32_t edges = ptx::load_relaxed(&status->call_edges) + 1;
-    ptx::store_relaxed(&status->call_edges, edges);
-    return edges;
-}
-
 // A call's vote is the same on all ranks. It is hashed so that no sum of other calls' votes equals
 // it, because an aborted NCCL passes on stale data.
 __device__ __forceinline__ uint64_t vote_for(const call_record_t &own) {
@@ -25,42 +20,162 @@ __device__ __forceinline__ uint64_t vote_for(const call_record_t &own) {
     return (x ^ x >> 29) * 0xbf58476d1ce4e5b9ULL | 1;
 }
 
-} // namespace redop
+__shared__ letter_head_t head;
+__shared__ uint32_t checksum[2];
+constexpr uint32_t HEAD_WORDS = sizeof head / 4, CHECKED_WORDS = HEAD_WORDS - 2;
 
-// One thread completes this rank's record with what only the device knows.
-extern "C" __global__ void redop_open_call(host_status_t *status, call_record_t *own,
-                                           const __grid_constant__ call_record_t record,
-                                           const __grid_constant__ kernel_args_t args,
-                                           bool compares_args) {
-    for (uint32_t i = 0; i < args.bytes; i++)
-        own->args[i] = args.device ? redop::device_args_byte(args, args.device, i) : record.args[i];
-    for (uint32_t w = 0; w < SIGNATURE_WORDS; w++)
-        own->word[w] = record.word[w];
-    own->word[SIGN_SHARED_ARGS] = compares_args ? digest_of_args(own->args, args.bytes) : 0;
-    own->number = redop::count_edge(status);
+__device__ __forceinline__ uint64_t mixed(uint64_t bits, uint64_t place) {
+    uint64_t x = (bits + place * 0x9e3779b97f4a7c15ULL) * 0xd6e8feb86659fd93ULL;
+    x = (x ^ x >> 32) * 0xbf58476d1ce4e5b9ULL;
+    return x ^ x >> 32;
 }
 
-// One block compares the records that have arrived, and casts this rank's vote.
-extern "C" __global__ void redop_vote(host_status_t *status, const call_record_t *records,
-                                      uint32_t rank, uint32_t ranks, uint64_t *vote) {
-    bool against = threadIdx.x == 0 && redop::ptx::load_relaxed(&status->failure);
-    for (uint32_t other = threadIdx.x; other < ranks; other += blockDim.x) {
-        if (uint32_t failure = compare_records(records, rank, other)) {
-            redop::fail_once(status, failure);
-            against = true;
-        }
+// A thread block's letter.
+class letter {
+public:
+    __device__ __forceinline__ explicit letter(const mail_t &mail)
+        : mail_(mail), plan_(mail.is_for_all || !exists()
+                                 ? letter_plan_t{static_cast<uint16_t>(blockIdx.x), 0, 0}
+                                 : mail.letters[blockIdx.x]) {
+        if (threadIdx.x < 2)
+            checksum[threadIdx.x] = 0;
     }
-    against = __syncthreads_or(against);
-    if (threadIdx.x == 0)
-        *vote = against ? 0 : redop::vote_for(records[rank]);
+
+    __device__ __forceinline__ bool exists() const { return blockIdx.x < mail_.letter_count; }
+    __device__ __forceinline__ uint32_t peer() const { return mail_.peers[plan_.box]; }
+    __device__ __forceinline__ uint32_t *words() const {
+        return reinterpret_cast<uint32_t *>(mail_.boxes + size_t{plan_.box} * mail_.letter_bytes);
+    }
+
+    // Sums `head` and the pieces into `checksum`, and copies those that the letter holds into it or
+    // out of it. The whole block calls this.
+    __device__ __forceinline__ void sum_and_copy(bool opens) const {
+        constexpr int unroll = 4;
+        uint64_t sum = threadIdx.x < CHECKED_WORDS
+                           ? mixed(reinterpret_cast<uint32_t *>(&head)[threadIdx.x], ~threadIdx.x)
+                           : 0;
+        for (uint32_t p = plan_.first_piece; p < plan_.end_piece; p++) {
+            const piece_t piece = mail_.pieces[p];
+            const bool fits = letter_holds_data(&mail_, plan_);
+            char *inside = reinterpret_cast<char *>(words()) + sizeof head + piece.offset;
+            const char *from = opens && fits ? inside : piece.at;
+#pragma unroll 1
+            for (uint32_t start = 16 * threadIdx.x; start < piece.bytes;
+                 start += 16 * unroll * GUARD_THREADS) {
+                pack<uint64_t, 2> x[unroll] = {};
+#pragma unroll
+                for (uint32_t u = 0, at = start; u < unroll; u++, at += 16 * GUARD_THREADS)
+                    if (at < piece.bytes)
+                        x[u] = load_any<pack<uint64_t, 2>>(from + at, piece.bytes - at);
+#pragma unroll
+                for (uint32_t u = 0, at = start; u < unroll && at < piece.bytes;
+                     u++, at += 16 * GUARD_THREADS) {
+                    sum += mixed(x[u].lane[0], piece.offset + at) +
+                           mixed(x[u].lane[1], piece.offset + at + 8);
+                    if (fits)
+                        store_any((opens ? piece.at : inside) + at, x[u], piece.bytes - at);
+                }
+            }
+        }
+        atomicAdd(&checksum[0], static_cast<uint32_t>(sum));
+        atomicAdd(&checksum[1], static_cast<uint32_t>(sum >> 32));
+        __syncthreads();
+    }
+
+    __device__ __forceinline__ void fail(uint32_t failure) const {
+        if (failure && atomicCAS(&mail_.state->failure, 0, failure) == 0)
+            fail_once(mail_.status, failure);
+    }
+
+private:
+    const mail_t &mail_;
+    const letter_plan_t plan_;
+};
+
+// Completes the host's record with what only the device knows. The whole block calls this.
+__device__ __forceinline__ void write_head(const mail_t &mail) {
+    const kernel_args_t &args = mail.args;
+    if (const uint32_t i = threadIdx.x; i < sizeof head.record)
+        reinterpret_cast<char *>(&head)[i] = args.device && i < args.bytes
+                                                 ? device_args_byte(args, args.device, i)
+                                                 : reinterpret_cast<const char *>(&mail.record)[i];
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        const uint32_t edges = mail.state->call_edges, known = mail.state->failure;
+        const uint32_t in_team = mail.team_failure ? ptx::load_relaxed(mail.team_failure) : 0;
+        uint64_t divisor;
+        memcpy(&divisor, head.record.args, sizeof divisor);
+        const bool is_zero = args.required_bits && !(divisor & args.required_bits);
+        head.record.word[SIGN_SHARED_ARGS] =
+            mail.compares_args ? digest_of_args(head.record.args, args.bytes) : 0;
+        head.record.number = edges + 1;
+        head.failure = known     ? known
+                       : in_team ? in_team
+                       : is_zero ? failure_of_rank(FAILED_ZERO_DIVISOR, mail.rank)
+                                 : 0;
+    }
+    __syncthreads();
+}
+
+__device__ __forceinline__ void keep_record(const mail_t &mail, uint32_t rank) {
+    if (threadIdx.x < sizeof head.record / 4)
+        reinterpret_cast<uint32_t *>(&mail.records[rank])[threadIdx.x] =
+            reinterpret_cast<uint32_t *>(&head)[threadIdx.x];
+}
+
+} // namespace redop
+
+extern "C" __global__ void __launch_bounds__(GUARD_THREADS)
+    redop_seal_letters(const __grid_constant__ mail_t mail) {
+    using namespace redop;
+    const letter own(mail);
+    ptx::await_previous_kernel();
+    write_head(mail);
+    if (blockIdx.x == 0)
+        keep_record(mail, mail.rank);
+    if (blockIdx.x == 0 && threadIdx.x == 0) {
+        ptx::store_relaxed(&mail.status->call_edges, head.record.number);
+        own.fail(head.failure);
+    }
+    if (!own.exists())
+        return;
+    own.sum_and_copy(false);
+    if (const uint32_t i = threadIdx.x; i < HEAD_WORDS)
+        own.words()[i] = i < CHECKED_WORDS ? reinterpret_cast<uint32_t *>(&head)[i]
+                                           : checksum[i - CHECKED_WORDS];
+}
+
+extern "C" __global__ void __launch_bounds__(GUARD_THREADS)
+    redop_open_letters(const __grid_constant__ mail_t mail) {
+    using namespace redop;
+    const letter own(mail);
+    ptx::await_previous_kernel();
+    if (threadIdx.x < HEAD_WORDS)
+        reinterpret_cast<uint32_t *>(&head)[threadIdx.x] = own.words()[threadIdx.x];
+    __syncthreads();
+    keep_record(mail, own.peer());
+    own.sum_and_copy(true);
+    if (threadIdx.x == 0) {
+        const call_record_t *record = &mail.records[mail.rank];
+        const bool is_whole = head.record.number == record->number &&
+                              head.checksum[0] == checksum[0] && head.checksum[1] == checksum[1];
+        own.fail(failure_in_letter(record, mail.rank, &head, own.peer()));
+        own.fail(is_whole ? 0 : failure_of_rank(FAILED_ELSEWHERE, mail.rank));
+    }
+}
+
+// One thread casts this rank's vote.
+extern "C" __global__ void redop_vote(const host_status_t *status, const call_record_t *own,
+                                      uint64_t *vote) {
+    *vote = redop::ptx::load_relaxed(&status->failure) ? 0 : redop::vote_for(*own);
 }
 
 // One block, so that all of the output gets the same verdict. Each of the `tallies` is the sum of
 // `weight` votes; there are none if the call had no vote.
-extern "C" __global__ void redop_close_call(host_status_t *status, const call_record_t *own,
-                                            const uint64_t *votes, uint32_t tallies,
-                                            uint32_t weight, uint32_t failure, char *output,
-                                            uint64_t bytes) {
+extern "C" __global__ void redop_close_call(host_status_t *status, guard_state_t *state,
+                                            const call_record_t *own, const uint64_t *votes,
+                                            uint32_t tallies, uint32_t weight, uint32_t failure,
+                                            char *output, uint64_t bytes) {
     bool lost = false;
     for (uint32_t i = threadIdx.x; i < tallies; i += blockDim.x)
         lost |= votes[i] != weight * redop::vote_for(*own);
@@ -68,9 +183,30 @@ extern "C" __global__ void redop_close_call(host_status_t *status, const call_re
     if (threadIdx.x == 0) {
         if (failed)
             redop::fail_once(status, failure);
-        redop::count_edge(status);
         failed = redop::ptx::load_relaxed(&status->failure) != 0;
+        if (state)
+            redop::ptx::store_relaxed(&status->call_edges, state->call_edges += 2);
     }
     if (__syncthreads_or(failed))
         redop::poison(output, bytes, threadIdx.x, blockDim.x);
+}
+
+// Slices of the calls' rows are dealt to the blocks' quarters, so that short ones keep all busy.
+extern "C" __global__ void __launch_bounds__(GUARD_THREADS)
+    redop_copy_fused(const __grid_constant__ fusion_copy_t copy) {
+    constexpr uint32_t threads = GUARD_THREADS / 4, slice = 8192;
+    const uint32_t quarters = 4 * gridDim.x;
+    redop::ptx::await_previous_kernel();
+    for (uint32_t call = 0, i = 4 * blockIdx.x + threadIdx.x / threads; call < copy.calls; call++) {
+        const piece_t piece = copy.pieces[call];
+        const uint32_t slices = (piece.bytes + slice - 1) / slice;
+        for (; i < slices * copy.rows; i += quarters) {
+            const uint32_t row = i / slices, at = i % slices * slice;
+            char *own = piece.at + row * piece.bytes + at;
+            char *fused = copy.fused + row * copy.row_bytes + piece.offset + at;
+            redop::copy_loose(copy.unpacks ? own : fused, copy.unpacks ? fused : own,
+                              min(piece.bytes - at, slice), threadIdx.x % threads, threads);
+        }
+        i -= slices * copy.rows;
+    }
 }

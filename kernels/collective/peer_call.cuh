@@ -35,6 +35,11 @@ public:
         return ptx::load_relaxed(&own_header().failure) != 0;
     }
 
+    __device__ __forceinline__ void fail(uint32_t failure) {
+        report_failure(list, failure);
+        failed = true;
+    }
+
     // Spins until `missing()`, which names a rank that has not delivered, is negative.
     template <class Missing>
     __device__ __forceinline__ void await(const Missing &missing) {
@@ -109,9 +114,9 @@ public:
         failed = __syncthreads_or(failed);
         if (ARGS_WORDS > 0 && shape().compares_args && !failed)
             if (int other = rank_with_other_args())
-                fail(failure_word(FAILED_MISMATCH, 0, other, SIGN_SHARED_ARGS));
+                fail(failure_word(FAILED_MISMATCH, named(0), named(other), SIGN_SHARED_ARGS));
         if (!failed && is_zero_divisor(args(), *handshakes[rank()].args()))
-            fail(failure_of_rank(FAILED_ZERO_DIVISOR, rank()));
+            fail(failure_of_rank(FAILED_ZERO_DIVISOR, named(rank())));
     }
 
     // This rank's arguments, or NULL if the caller gave none.
@@ -119,11 +124,21 @@ public:
         return op_parts::has_args && args().given ? handshakes[rank()].args() : nullptr;
     }
 
+    // The same before the handshakes are complete, if they fit one word.
+    __device__ __forceinline__ op_args own_args() const {
+        const uint32_t word =
+            op_parts::prepare_takes_args ? handshake_word(rank(), HANDSHAKE_ARGS) : 0;
+        op_args args = {};
+        memcpy(&args, &word, min(sizeof args, sizeof word));
+        return args;
+    }
+
     __device__ __forceinline__ op_functor functor() const {
 #if REDOP_GENERAL
-        return op_functor(head().general_op, ranks(), given_args());
+        return op_functor(head().general_op, head().all_ranks, given_args());
 #else
-        return op_functor(ranks(), given_args());
+        return IS_SUBTREE ? op_functor(head().all_ranks, given_args(), head().first_rank)
+                          : op_functor(ranks(), given_args());
 #endif
     }
 
@@ -159,11 +174,6 @@ private:
     // The words of one cache line go to one warp, which reads them at once.
     __device__ __forceinline__ int handshake_threads() const {
         return (handshake_words() + 15) / 16 * 16;
-    }
-
-    __device__ __forceinline__ void fail(uint32_t failure) {
-        report_failure(list, failure);
-        failed = true;
     }
 
     __device__ __forceinline__ uint32_t handshake_word(int to, int w) const {

@@ -83,6 +83,34 @@ protected:
                    : 0;
     }
 
+    __device__ __forceinline__ char *own_slot() const {
+        return slot(call_.rank(), filling(), call_.rank());
+    }
+
+    // First shot: a tile of every other rank's shard goes to that rank's scratch.
+    __device__ __forceinline__ void send_tiles(uint32_t step) const {
+        copy_to_slots([&](int owner) {
+            const shard part = call_.shard_of(owner);
+            return transfer{slot(owner, filling(), call_.rank()), part.in + first(step) * IN_SIZE,
+                            tile_count(part, step) * IN_SIZE, goes_on(part, step)};
+        });
+    }
+
+    // Second shot. Results are pulled, so each is stored once and the scratch stays small.
+    __device__ __forceinline__ void fetch_results(uint32_t step) const {
+        copy<reuse::normal, reuse::streaming>([&](int owner) {
+            const shard part = call_.shard_of(owner);
+            return transfer{part.out + first(step) * OUT_SIZE, slot(owner, filled(), owner),
+                            part.out ? tile_count(part, step) * OUT_SIZE : 0};
+        });
+    }
+
+    // Where rank r's part of this rank's tile is, once it has arrived.
+    __device__ __forceinline__ const char *source(int r, uint32_t step) const {
+        return r == call_.rank() ? call_.shard_of(r).in + first(step) * IN_SIZE
+                                 : slot(call_.rank(), filled(), r);
+    }
+
     __device__ __forceinline__ bool goes_on(const shard &part, uint32_t step) const {
         return first(step) + call_.shape().tile + MAX_LANES <= part.count;
     }

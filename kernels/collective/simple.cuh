@@ -11,36 +11,24 @@ class simple_warp_group : public warp_group {
 public:
     using warp_group::warp_group;
 
-    // First shot: a tile of every other rank's shard goes to that rank's scratch.
-    __device__ __forceinline__ void scatter(uint32_t step) const {
-        copy_to_slots([&](int owner) {
-            const shard part = call_.shard_of(owner);
-            return transfer{slot(owner, filling(), call_.rank()), part.in + first(step) * IN_SIZE,
-                            tile_count(part, step) * IN_SIZE, goes_on(part, step)};
-        });
-    }
+    __device__ __forceinline__ void scatter(uint32_t step) const { send_tiles(step); }
+    __device__ __forceinline__ void gather(uint32_t step) const { fetch_results(step); }
 
     __device__ __forceinline__ void fold_staged(uint32_t step) const {
+#if REDOP_GENERAL
+        if (call_.head().widening)
+            return fold_to_accumulators(step);
+#endif
         const shard own = call_.shard_of(call_.rank());
         const char *in = own.in + first(step) * IN_SIZE,
                    *received = slot(call_.rank(), filled(), 0);
         char *out = own.out ? own.out + first(step) * OUT_SIZE : nullptr;
-        char *shared =
-            call_.shares_results() ? slot(call_.rank(), filling(), call_.rank()) : nullptr;
+        char *shared = call_.shares_results() ? own_slot() : nullptr;
         fold_range<WARP_GROUP_THREADS, 2, reuse::normal, true>(
             call_.functor(), call_.ranks(), tile_count(own, step), thread(),
             [&](int r) { return r == call_.rank() ? in : received + r * call_.head().slot_bytes; },
             [&](int k) { return k == 0 ? out : shared; },
             [&](int r) { return handshakes[r].args(); }, {call_.rank(), goes_on(own, step)});
-    }
-
-    // Second shot. Results are pulled, so each is stored once and the scratch stays small.
-    __device__ __forceinline__ void gather(uint32_t step) const {
-        copy<reuse::normal, reuse::streaming>([&](int owner) {
-            const shard part = call_.shard_of(owner);
-            return transfer{part.out + first(step) * OUT_SIZE, slot(owner, filled(), owner),
-                            part.out ? tile_count(part, step) * OUT_SIZE : 0};
-        });
     }
 
     // In place is safe, because only a shard's owner touches that shard, in any rank's buffers.
@@ -69,6 +57,24 @@ public:
         // If any thread has stopped short, none may tell the peers that the shard is whole.
         call_.failed = ptx::sync_any(1 + index(), WARP_GROUP_THREADS, call_.failed);
     }
+
+#if REDOP_GENERAL
+private:
+    __device__ __forceinline__ void fold_to_accumulators(uint32_t step) const {
+        const shard own = call_.shard_of(call_.rank());
+        const op_functor op = call_.functor();
+        const uint32_t bytes = tile_count(own, step), widening = call_.head().widening;
+#pragma unroll 1
+        for (uint32_t at = thread() * LANES; at < bytes; at += WARP_GROUP_THREADS * LANES) {
+            const partial a = batched_tree<MAX_PEERS, 1>(
+                op, call_.ranks(),
+                [&](int r) { return load_any<in_pack>(source(r, step) + at, bytes - at); },
+                [&](const in_pack &x, int r) { return op.prepare(x, 0, handshakes[r].args()); });
+            store_start(own.out + (first(step) + at) * widening, a,
+                        min(bytes - at, LANES) * widening);
+        }
+    }
+#endif
 };
 
 __device__ __forceinline__ bool all_registered(const peer_call &call) {

@@ -28,7 +28,7 @@ struct decoded_turn {
     const uint8_t *args_by_value;
     channel_control_t *own_control;
     char *output;
-    uint64_t output_bytes;
+    uint64_t output_bytes; // to fill after a failure, which a team leaves to its communicator
     uint32_t block;
     bool is_registered, is_first, is_last_of_block, is_last_call;
     struct {
@@ -64,7 +64,7 @@ public:
             current_turn.own_control = reinterpret_cast<channel_control_t *>(channel_in(
                 head().own, on_host() ? sizeof(channel_control_t) : head().channel_bytes));
             current_turn.output = work.recv;
-            current_turn.output_bytes = count * OUT_SIZE;
+            current_turn.output_bytes = is_in_team() ? 0 : count * OUT_SIZE;
             current_turn.block = own.block;
             current_turn.is_registered = work.views_at[0] != 0;
             current_turn.is_first = index == 0;
@@ -83,6 +83,9 @@ public:
     __device__ __forceinline__ int rank() const { return head().rank; }
     __device__ __forceinline__ int ranks() const { return RANKS ? RANKS : head().ranks; }
     __device__ __forceinline__ bool on_host() const { return head().on_host; }
+    __device__ __forceinline__ bool is_in_team() const { return head().all_ranks != ranks(); }
+    // Failures name ranks as the whole communicator counts them.
+    __device__ __forceinline__ uint32_t named(int r) const { return head().first_rank + r; }
 
     static __device__ __forceinline__ const work_shape_t &shape() { return current_turn.shape; }
     static __device__ __forceinline__ const kernel_args_t &args() { return current_turn.args; }
@@ -136,9 +139,8 @@ private:
     }
 
     __device__ __forceinline__ shard_t range_of(const work_shape_t &shape, int owner) const {
-        return shape.bounds_at
-                   ? ::shard_of(&shape, record<uint64_t>(shape.bounds_at), owner, ranks())
-                   : ::shard_of(&shape, nullptr, owner, ranks());
+        return shape.shards_at ? record<shard_t>(shape.shards_at)[owner]
+                               : ::shard_of(&shape, owner, ranks());
     }
 
     __device__ __forceinline__ char *channel_in(char *scratch, uint32_t channel_bytes) const {

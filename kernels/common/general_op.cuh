@@ -10,7 +10,7 @@
 namespace redop {
 
 struct op_parts {
-    static constexpr bool has_args = true;
+    static constexpr bool has_args = true, prepare_takes_args = true;
 };
 using op_args = uint64_t; // the widest scalar
 
@@ -23,6 +23,22 @@ using in_words = in_pack;
 using out_pack = ptx::vector;
 // A pack's accumulators, from the start, as they travel between nodes.
 using partial = pack<ptx::vector, 4>;
+
+__device__ __forceinline__ partial load_start(const char *from, uint32_t bytes) {
+    partial a = {};
+#pragma unroll
+    for (uint32_t i = 0; i < 4; i++)
+        if (16 * i < bytes)
+            a.lane[i] = load_any<ptx::vector>(from + 16 * i, bytes - 16 * i);
+    return a;
+}
+
+__device__ __forceinline__ void store_start(char *to, const partial &a, uint32_t bytes) {
+#pragma unroll
+    for (uint32_t i = 0; i < 4; i++)
+        if (16 * i < bytes)
+            store_any(to + 16 * i, a.lane[i], bytes - 16 * i);
+}
 
 template <class Parts>
 class general_steps {

@@ -39,6 +39,16 @@ __device__ __forceinline__ void store(void *to, const vector &v) {
                      "r"(v.lane[2]), "r"(v.lane[3]), "l"(to));
 }
 
+__device__ __forceinline__ uint32_t load_short(const void *from) {
+    uint32_t x;
+    asm volatile("ld.global.L1::no_allocate.u16 %0, [%1];" : "=r"(x) : "l"(from));
+    return x;
+}
+
+__device__ __forceinline__ void store_short(void *to, uint32_t x) {
+    asm volatile("st.global.u16 [%0], %1;" ::"l"(to), "r"(x));
+}
+
 // Asks for an aligned range to be brought into L2, where one instruction can.
 __device__ __forceinline__ void prefetch([[maybe_unused]] const void *from,
                                          [[maybe_unused]] uint32_t bytes) {

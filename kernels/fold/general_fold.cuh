@@ -10,22 +10,6 @@ struct fold_sources {
     const char *of[MAX_PEERS];
 };
 
-__device__ __forceinline__ partial load_start(const char *from, uint32_t bytes) {
-    partial a = {};
-#pragma unroll
-    for (uint32_t i = 0; i < 4; i++)
-        if (16 * i < bytes)
-            a.lane[i] = load_any<ptx::vector>(from + 16 * i, bytes - 16 * i);
-    return a;
-}
-
-__device__ __forceinline__ void store_start(char *to, const partial &a, uint32_t bytes) {
-#pragma unroll
-    for (uint32_t i = 0; i < 4; i++)
-        if (16 * i < bytes)
-            store_any(to + 16 * i, a.lane[i], bytes - 16 * i);
-}
-
 } // namespace redop
 
 extern "C" __global__ void __launch_bounds__(FOLD_THREADS, 1)

@@ -40,6 +40,12 @@ static const setting_t table[] = {
      "The widest instructions that CPU folds may use, where the processor has them."},
     {"REDOP_POLICY", AT(policy), SETTING_CHOICE, true, "exact", 0, 0, "exact|fast|off",
      "Built-in ops in the drop-ins: serve all, serve NCCL's only on fused paths, or serve none."},
+    {"REDOP_WIRE", AT(wire), SETTING_CHOICE, true, "exact", 0, 0, "exact|int8",
+     "In the NCCL drop-in, int8 sends bf16 and f16 sums and averages in half the bytes, with a "
+     "loss."},
+    {"REDOP_WIRE_GROUP", AT(wire_group), SETTING_CHOICE, true, "auto", 0, 0,
+     "auto|1|2|4|8|16|32|64",
+     "Ranks whose exact subtotal the int8 wire encodes. auto: 1 on one node, else a node's ranks."},
     {"REDOP_MAP", AT(map), SETTING_PATHS, true, NULL, 0, 0, NULL,
      "Replaces built-in ops in the drop-ins, as in max=max_nan,sum:bf16=/path/op.c."},
     {"REDOP_SHARED_MEMORY", AT(shared_bytes), SETTING_BYTES, false, "16M", 0, 4096 * MIB, NULL,

@@ -12,14 +12,20 @@ enum { PATH_AUTO, PATH_PEER, PATH_PCIE, PATH_NCCL };
 enum { CPU_FOLD_OFF, CPU_FOLD_ON, CPU_FOLD_AUTO };
 enum { MULTIMEM_OFF, MULTIMEM_ON, MULTIMEM_STAND_IN };
 enum { POLICY_EXACT, POLICY_FAST, POLICY_OFF };
+enum { WIRE_EXACT, WIRE_INT8 };
 
 /* Text is as setting_text gives it. */
 typedef struct {
     uint64_t max_ctas, path, one_shot_bytes, scratch_bytes, timeout_ms, first_epoch;
     uint64_t multimem, cpu_isa, stats, log, policy, check, shared_bytes, gather_bytes;
-    uint64_t cpu_fold, pinned_bytes;
+    uint64_t cpu_fold, pinned_bytes, wire, wire_group;
     const char *node_id, *cache_dir, *precompiled_dir, *plugins, *nvrtc, *nccl, *cc, *map;
 } settings_t;
+
+/* The group size that REDOP_WIRE_GROUP asks for, or `otherwise`. */
+static inline int settings_wire_group(const settings_t *settings, int otherwise) {
+    return settings->wire_group ? 1 << (settings->wire_group - 1) : otherwise;
+}
 
 typedef enum {
     SETTING_NUMBER,
@@ -41,7 +47,7 @@ typedef struct {
     const char *help;
 } setting_t;
 
-enum { MAX_SHARED_SETTINGS = 12 };
+enum { MAX_SHARED_SETTINGS = 14 };
 
 /* NULL past the last. */
 const setting_t *setting_at(size_t index);

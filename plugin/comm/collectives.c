@@ -90,7 +90,8 @@ static redop_status_t describe(call_t *call, const request_t *request, const op_
                             .root = request->root,
                             .count = request->count,
                             .in_size = op_in_size(op),
-                            .out_size = op_out_size(op)};
+                            .out_size = op_out_size(op),
+                            .wire_group = op->wire.group ? comm->wire_group : 0};
     if (request->counts && !comm->blocks_the_caller)
         return FAIL(REDOP_UNSUPPORTED,
                     "%s is for MPI communicators; on NCCL's, group one "
@@ -104,6 +105,8 @@ static redop_status_t admit(call_t *call, const request_t *request, const op_t *
     TRY(check_buffers(call, request->function));
     TRY(comm_explain(comm->transport->failure(comm)));
     memcpy(&call->op, op, offsetof(op_t, bytes) + op_args_size(op));
+    call->op.wire = (op_wire_t){call->shape.wire_group,
+                                op->wire.group && request->collective == REDUCE_SCATTER};
     call->max_blocks = comm->block_limit;
     return call_is_idle(call) ? REDOP_OK : call_admit(call);
 }
@@ -120,6 +123,7 @@ static redop_status_t submit(const request_t *request, const op_t *op, redop_com
     call.path = VIA_NONE;
     call.step = 0;
     call.refused = false;
+    call.part = NULL;
     redop_status_t status = describe(&call, request, op);
     bool described = status == REDOP_OK;
     if (described && (status = admit(&call, request, op)) == REDOP_OK)

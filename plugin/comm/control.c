@@ -37,7 +37,13 @@ const char *redop_comm_last_path(redop_comm_t comm) {
 redop_status_t redop_comm_prepare(redop_comm_t comm, redop_t op) {
     TRY(comm_check(comm, "redop_comm_prepare"));
     TRY(op_check(op, "redop_comm_prepare"));
-    return comm->transport->prepare(comm, op);
+    op_t here = *op;
+    here.wire.group = op->wire.group ? comm->wire_group : 0;
+    return comm->transport->prepare(comm, &here);
+}
+
+int redop_comm_wire_group(redop_comm_t comm) {
+    return comm_check(comm, __func__) == REDOP_OK ? comm->wire_group : 0;
 }
 
 redop_status_t redop_comm_set_timeout(redop_comm_t comm, double seconds) {

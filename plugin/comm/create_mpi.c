@@ -114,7 +114,7 @@ static redop_status_t meet(setup_t *setup, bool offers_memory) {
     return link_agree(comm, status, &setup->self, sizeof setup->self);
 }
 
-static redop_status_t compare_members(host_comm_t *comm) {
+static redop_status_t compare_members(host_comm_t *comm, const settings_t *settings) {
     member_t first = member(comm, 0);
     uint64_t *nodes = (uint64_t *)comm->args; /* free until the first call */
     for (int r = 0; r < comm->base.ranks; r++) {
@@ -125,6 +125,7 @@ static redop_status_t compare_members(host_comm_t *comm) {
             return FAIL(REDOP_MISMATCH, "rank 0 and rank %d run different versions of redop", r);
         TRY(settings_compare(first.settings, other.settings, r));
     }
+    comm->base.wire_group = settings_wire_group(settings, plan_wire_group(nodes, comm->base.ranks));
     butterfly_make(&comm->network.butterfly, nodes, comm->base.ranks, comm->base.rank);
     return REDOP_OK;
 }
@@ -161,7 +162,7 @@ static redop_status_t connect_node(setup_t *setup) {
 
 static redop_status_t choose_transport(setup_t *setup) {
     host_comm_t *comm = setup->comm;
-    TRY(compare_members(comm));
+    TRY(compare_members(comm, &setup->settings));
     if (setup->channel)
         TRY(link_status(comm, comm->bridge->connect(comm->link, comm->addresses)));
     comm->network.one_shot_bytes = MESSAGE_ONE_SHOT_BYTES;

@@ -73,7 +73,8 @@ static redop_status_t introduce(gpu_comm_t *comm, member_t *self, const settings
     self->has_fixed_id = nccl_setting_text("NCCL_COMM_ID") != NULL;
     settings_shared(settings, self->settings);
     uint64_t name = random_token() | 1;
-    if (may_be_fused(comm, settings) && sockets_open(&comm->sockets, name) == REDOP_OK)
+    if (comm->base.ranks > 1 && settings->path != PATH_NCCL &&
+        sockets_open(&comm->sockets, name) == REDOP_OK)
         self->socket_name = name;
     TRY(CU(DeviceGetUuid, self->gpu, comm->device.ordinal));
     TRY(op_resolve(&comm->sum, SELF_CHECK_OP, SELF_CHECK_TYPE, 0, true));

@@ -1,6 +1,7 @@
 #include "comm/destroy_nccl.h"
 
 #include "base/util.h"
+#include "comm/node_team.h"
 #include "transport/nccl/messages.h"
 #include "transport/pcie/pcie.h"
 
@@ -16,6 +17,7 @@ static redop_status_t release(gpu_comm_t *comm) {
     peer_disconnect(comm);
     pcie_disconnect(comm);
     message_disconnect(comm, true); /* only now, since the waits above may need its watchdog */
+    node_team_disconnect(comm, true);
     /* Nothing tells when NCCL's thread has given up a launch, so that keeps these two. */
     if (comm->stream && comm->stuck != STUCK_IN_NCCL)
         cu.StreamDestroy(comm->stream);
@@ -30,6 +32,7 @@ static redop_status_t release(gpu_comm_t *comm) {
 static void *destroy(gpu_comm_t *comm) {
     if (comm->device.context && release(comm) != REDOP_OK) {
         message_disconnect(comm, false); /* CUDA has shut down, and taken the rest with it. */
+        node_team_disconnect(comm, false);
         pcie_disconnect(comm);
         order_destroy(&comm->order);
     }

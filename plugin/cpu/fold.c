@@ -4,6 +4,7 @@
 #include "cpu/convert.h"
 #include "cpu/float_mode.h"
 #include "cpu/mean.h"
+#include "cpu/wire.h"
 
 enum {
     LINE = REDOP_LINE,
@@ -163,6 +164,10 @@ static void fold_directly(fold_t *fold, char *dst, size_t count) {
 
 void host_fold_subtree(const op_t *op, source_args_t args, subtree_t subtree,
                        const void *const *src, void *dst, size_t count) {
+    if (op->wire.group) {
+        wire_fold_subtree(op, args, subtree, src, dst, count);
+        return;
+    }
     const variant_t *variant = op->variant;
     const redop_host_form_t *form = atomic_load_explicit(&variant->host_form, memory_order_acquire);
     const redop_layout_t *layout = &variant->layout;

@@ -5,17 +5,6 @@
 #include "op/op.h"
 #include "op/subtree.h"
 
-/* Source r's arguments are at each + r * stride. */
-typedef struct {
-    const char *each;
-    size_t stride;
-} source_args_t;
-
-/* The op's own: the same for every source, unless it was given one for each. */
-static inline source_args_t own_args(const op_t *op) {
-    return op->each ? (source_args_t){op->each, op_args_size(op)} : (source_args_t){op->bytes, 0};
-}
-
 /* Checks nothing. host_form_load must have succeeded for the op's variant. */
 void host_fold_subtree(const op_t *op, source_args_t args, subtree_t subtree,
                        const void *const *src, void *dst, size_t count);

@@ -1,6 +1,7 @@
 #include "cuda/fold.h"
 
 #include "base/util.h"
+#include "op/wire.h"
 
 int gpu_fold_ranks(const variant_t *variant, int nsrc) {
     size_t args = variant->layout.prepare_takes_args ? variant->layout.args_size : 0;
@@ -24,8 +25,8 @@ redop_status_t gpu_put(const device_t *device, void *to, const void *from, size_
 static redop_status_t launch_fold(const fold_launch_t *launch, const op_t *op,
                                   fold_params_t *params, const void *const *src,
                                   subtree_t subtree) {
-    const kernel_key_t key = gpu_fold_key(op->variant, subtree);
-    const int ranks = key.ranks;
+    const kernel_key_t key = gpu_fold_key(op, subtree);
+    const int ranks = key.ranks ? subtree.sources : 0;
     kernel_choice_t kernel = {.general_op = -1};
     TRY(launch->takes_general ? kernel_choose(&kernel, &key, launch->device)
                               : kernel_get(&kernel.function, &key, launch->device));
@@ -40,13 +41,20 @@ static redop_status_t launch_fold(const fold_launch_t *launch, const op_t *op,
     const redop_layout_t *layout = &op->variant->layout;
     uint32_t in_size = subtree.reads_partials ? layout->acc_size : layout->in_size;
     uint32_t out_size = subtree.writes_partials ? layout->acc_size : layout->out_size;
+    const void *all[MAX_PEERS] = {0};
+    memcpy((void *)all, (const void *)src, (size_t)ranks * sizeof *src);
+    if (op->wire.group) {
+        wire_stage_t stage = wire_stage_of(op, subtree);
+        const size_t most = min_size(launch->max_blocks, (size_t)launch->device->multiprocessors);
+        return kernel_launch(kernel.function, min_size(divide_up(params->count, WIRE_CHUNK), most),
+                             FOLD_THREADS, launch->stream,
+                             (void *[]){params, all, by_value, &stage});
+    }
     if (kernel.general_op >= 0) {
-        const void *all[MAX_PEERS] = {0};
         general_fold_t how = {
             (uint32_t)kernel.general_op, variant_lanes(op->variant), in_size, out_size,
             subtree.reads_partials,      subtree.writes_partials};
         size_t packs = divide_up(params->count, how.lanes);
-        memcpy(all, src, (size_t)ranks * sizeof *src);
         return kernel_launch(kernel.function,
                              min_size(divide_up(packs, FOLD_THREADS), launch->max_blocks),
                              FOLD_THREADS, launch->stream, (void *[]){params, all, by_value, &how});
@@ -55,7 +63,7 @@ static redop_status_t launch_fold(const fold_launch_t *launch, const op_t *op,
     size_t tile = FOLD_THREADS * lanes * fold_unroll((uint32_t)ranks, (uint32_t)(lanes * in_size));
     size_t blocks = min_size(divide_up(params->count, tile), launch->max_blocks);
     return kernel_launch(kernel.function, blocks, FOLD_THREADS, launch->stream,
-                         (void *[]){params, (void *)src, by_value});
+                         (void *[]){params, all, by_value});
 }
 
 /* Too many sources for the kernel's parameters: their addresses and arguments go in a table. */

@@ -3,6 +3,7 @@
 #define REDOP_CUDA_FOLD_H
 
 #include "cuda/kernels.h"
+#include "kernels/collective/guard_abi.h"
 #include "op/subtree.h"
 
 typedef struct {
@@ -18,10 +19,15 @@ typedef struct {
 /* How many sources the fold kernel is specialised for: `nsrc`, or 0. */
 int gpu_fold_ranks(const variant_t *variant, int nsrc);
 
-static inline kernel_key_t gpu_fold_key(variant_t *variant, subtree_t subtree) {
-    return (kernel_key_t){.variant = variant,
+/* One kernel runs every stage of the int8 wire, on up to MAX_PEERS sources. */
+static inline kernel_key_t gpu_fold_key(const op_t *op, subtree_t subtree) {
+    const int ranks = gpu_fold_ranks(op->variant, subtree.sources);
+    if (op->wire.group)
+        return (kernel_key_t){
+            .variant = op->variant, .kind = KERNEL_WIRE_FOLD, .ranks = ranks ? MAX_PEERS : 0};
+    return (kernel_key_t){.variant = op->variant,
                           .kind = KERNEL_FOLD,
-                          .ranks = gpu_fold_ranks(variant, subtree.sources),
+                          .ranks = ranks,
                           .numbers = {subtree.reads_partials, subtree.writes_partials}};
 }
 

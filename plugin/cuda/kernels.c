@@ -14,12 +14,24 @@ const kernel_kind_t KERNEL_FOLD[] = {
      .function = "redop_fold",
      .numbers = {"REDOP_READS_PARTIALS", "REDOP_WRITES_PARTIALS"}}};
 const kernel_kind_t KERNEL_LL[] = {{.header = "collective/ll", .function = "redop_ll"}};
-const kernel_kind_t KERNEL_SIMPLE[] = {{.header = "collective/simple", .function = "redop_simple"}};
+const kernel_kind_t KERNEL_SIMPLE[] = {
+    {.header = "collective/simple",
+     .function = "redop_simple",
+     .numbers = {"REDOP_READS_PARTIALS", "REDOP_WRITES_PARTIALS"}}};
+const kernel_kind_t KERNEL_WIRE_FOLD[] = {
+    {.header = "fold/wire_fold", .function = "redop_wire_fold"}};
+const kernel_kind_t KERNEL_WIRE[] = {
+    {.header = "collective/wire", .function = "redop_wire", .numbers = {"REDOP_CODES_INPUTS"}}};
+const kernel_kind_t KERNEL_GATHER[] = {{.header = "collective/gather",
+                                        .function = "redop_gather",
+                                        .numbers = {"REDOP_GATHERS_CODED"}}};
 const kernel_kind_t KERNEL_CPU_FOLD[] = {
     {.header = "collective/cpu_fold", .function = "redop_cpu_fold"}};
 const kernel_kind_t KERNEL_PUT[] = {{.header = "common/put", .function = "redop_put"}};
 const kernel_kind_t KERNEL_GUARD[] = {
-    [GUARD_OPEN] = {.header = "collective/guard", .function = "redop_open_call"},
+    [GUARD_SEAL] = {.header = "collective/guard", .function = "redop_seal_letters"},
+    [GUARD_OPEN] = {.header = "collective/guard", .function = "redop_open_letters"},
+    [GUARD_COPY_FUSED] = {.header = "collective/guard", .function = "redop_copy_fused"},
     [GUARD_VOTE] = {.header = "collective/guard", .function = "redop_vote"},
     [GUARD_CLOSE] = {.header = "collective/guard", .function = "redop_close_call"}};
 static const kernel_kind_t KERNEL_DESCRIBE[] = {{.header = "common/describe"}};

@@ -36,13 +36,34 @@ static inline bool kernel_keys_equal(const kernel_key_t *a, const kernel_key_t *
 }
 
 extern const kernel_kind_t KERNEL_FOLD[1], KERNEL_LL[1], KERNEL_SIMPLE[1], KERNEL_CPU_FOLD[1];
+extern const kernel_kind_t KERNEL_WIRE_FOLD[1], KERNEL_WIRE[1], KERNEL_GATHER[1];
 /* These depend on no op. */
-enum { GUARD_OPEN, GUARD_VOTE, GUARD_CLOSE, GUARD_KERNELS };
+enum { GUARD_SEAL, GUARD_OPEN, GUARD_VOTE, GUARD_CLOSE, GUARD_COPY_FUSED, GUARD_KERNELS };
 extern const kernel_kind_t KERNEL_PUT[1], KERNEL_GUARD[GUARD_KERNELS];
 
-static inline kernel_key_t peer_kernel_key(variant_t *variant, bool is_ll, int ranks) {
-    return (kernel_key_t){
-        .variant = variant, .kind = is_ll ? KERNEL_LL : KERNEL_SIMPLE, .ranks = ranks};
+static inline kernel_key_t peer_kernel_key(const op_t *op, bool is_ll, int ranks) {
+    return (kernel_key_t){.variant = op->variant,
+                          .kind = op->wire.group ? KERNEL_WIRE
+                                  : is_ll        ? KERNEL_LL
+                                                 : KERNEL_SIMPLE,
+                          .ranks = ranks,
+                          .numbers = {op->wire.group == 1}};
+}
+
+/* A node's team scatters into accumulators, or on the int8 wire into what its stage says. */
+static inline kernel_key_t team_scatter_key(const op_t *op, int ranks) {
+    return (kernel_key_t){.variant = op->variant,
+                          .kind = op->wire.group ? KERNEL_WIRE : KERNEL_SIMPLE,
+                          .ranks = ranks,
+                          .numbers = {0, !op->wire.group}};
+}
+
+/* It gathers coded results for an op that takes the int8 wire, and otherwise bytes. */
+static inline kernel_key_t team_gather_key(const op_t *op, int ranks) {
+    return (kernel_key_t){.variant = op->variant,
+                          .kind = KERNEL_GATHER,
+                          .ranks = ranks,
+                          .numbers = {op->wire.group != 0}};
 }
 
 /* It is a general kernel, and there is no other of its kind. */
@@ -106,8 +127,9 @@ static inline uint32_t variant_lanes(const variant_t *variant) {
     return pack_lanes(variant->layout.in_size, variant->layout.acc_size, variant->layout.out_size);
 }
 
-static inline bool variant_fits_lines(const variant_t *variant) {
-    return pack_fits_lines(variant_lanes(variant) * variant->layout.in_size);
+static inline bool op_takes_ll(const op_t *op) {
+    return !op->wire.group &&
+           pack_fits_lines(variant_lanes(op->variant) * (uint32_t)op_in_size(op));
 }
 
 static inline kernel_args_t kernel_args_of(const op_t *op) {

@@ -37,10 +37,10 @@ static redop_status_t add_common_ops(key_list_t *list, int ranks) {
         if (!general->common)
             continue;
         TRY(op_resolve(&op, general->definition->name, general->type->id, 0, true));
-        TRY(add(list, gpu_fold_key(op.variant, whole_tree(ranks))));
+        TRY(add(list, gpu_fold_key(&op, whole_tree(ranks))));
         if (ranks > 1 && ranks <= MAX_PEERS) {
-            TRY(add(list, peer_kernel_key(op.variant, true, ranks)));
-            TRY(add(list, peer_kernel_key(op.variant, false, ranks)));
+            TRY(add(list, peer_kernel_key(&op, true, ranks)));
+            TRY(add(list, peer_kernel_key(&op, false, ranks)));
         }
     }
     return REDOP_OK;

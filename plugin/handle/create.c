@@ -6,6 +6,7 @@
 #include "cpu/isa.h"
 #include "cuda/kernels.h"
 #include "op/plugin.h"
+#include "op/wire.h"
 
 static redop_status_t describe_with_cc(variant_t *variant) {
     TRY(host_form_load(variant));
@@ -90,10 +91,12 @@ redop_status_t op_resolve(op_t *op, const char *name, redop_type_t type_id, unsi
     if (definition->refusal)
         return FAIL(REDOP_COMPILE, "op \"%s\" is refused: %s", name, definition->refusal);
     TRY(check_pair(definition, type, f32_output));
+    TRY(flags & REDOP_WIRE_INT8 ? wire_check_pair(definition, type) : REDOP_OK);
 
     *op = (op_t){.magic = OP_MAGIC,
                  .named = definition,
                  .type = type,
+                 .wire.group = flags & REDOP_WIRE_INT8 ? settings_wire_group(&settings, 1) : 0,
                  .isa = (int)min_size(settings.cpu_isa, (size_t)isa_widest())};
     if (!(definition->compiled & type->kind) &&
         (definition->traits & (OP_ARGMIN_ON_INTEGERS | OP_ARGMAX_ON_INTEGERS)))

@@ -4,6 +4,7 @@
 #include "cpu/fold.h"
 #include "cpu/form.h"
 #include "cuda/fold.h"
+#include "kernels/wire/abi.h"
 
 redop_status_t redop_fold_host(redop_t op, const void *const *src, int nsrc, void *dst,
                                size_t count) {
@@ -59,6 +60,10 @@ redop_status_t redop_fold(redop_t op, const void *const *src, int nsrc, void *ds
     TRACE(__func__);
     TRY(check_fold(op, src, nsrc, dst, count, __func__));
     TRY(redop_fold_status());
+    if (op->wire.group && nsrc > WIRE_MOST_SOURCES)
+        return FAIL(REDOP_UNSUPPORTED,
+                    "redop_fold takes at most %d sources on the int8 wire, not %d",
+                    WIRE_MOST_SOURCES, nsrc);
     if (count == 0)
         return REDOP_OK;
     device_t device;

@@ -1,10 +1,16 @@
 /* The public calls that make, change and free a redop_t. */
+#include <redop/interpose.h>
+
 #include "base/error.h"
 #include "base/util.h"
 #include "cuda/device.h"
 #include "handle/create.h"
+#include "kernels/wire/abi.h"
 
-enum { KNOWN_FLAGS = REDOP_OUTPUT_F32 | REDOP_DATA_ON_DEVICE, MAX_STRUCT_BYTES = 4096 };
+enum {
+    KNOWN_FLAGS = REDOP_OUTPUT_F32 | REDOP_DATA_ON_DEVICE | REDOP_WIRE_INT8,
+    MAX_STRUCT_BYTES = 4096
+};
 
 /* A caller built against a later header may pass a longer struct, if what we don't know is zero. */
 static redop_status_t read_args(redop_args_t *args, const redop_args_t *given) {
@@ -110,7 +116,20 @@ redop_status_t redop_set_args(redop_t op, const redop_args_t *given) {
     TRY(read_args(&args, given));
     if ((args.flags & REDOP_OUTPUT_F32) && !op->variant->f32_output && op->type->id != REDOP_F32)
         return FAIL(REDOP_INVALID, "redop_set_args cannot add REDOP_OUTPUT_F32; create another op");
+    if ((args.flags & REDOP_WIRE_INT8) && !op->wire.group)
+        return FAIL(REDOP_INVALID, "redop_set_args cannot add REDOP_WIRE_INT8; create another op");
     return take_args(op, &args);
+}
+
+redop_status_t redop_follow_wire(redop_t op, int group, int scatters) {
+    TRY(op_check(op, __func__));
+    if (!op->wire.group)
+        return FAIL(REDOP_INVALID, "%s: the op was made without REDOP_WIRE_INT8", __func__);
+    if (group < 0 || group > WIRE_MOST_GROUP || (group & (group - 1)))
+        return FAIL(REDOP_INVALID, "%s: the group is %d; use 0, or a power of two up to %d",
+                    __func__, group, WIRE_MOST_GROUP);
+    op->wire = (op_wire_t){group ? group : op->wire.group, scatters};
+    return REDOP_OK;
 }
 
 redop_status_t redop_clone(redop_t *copy, redop_t op) {

@@ -11,20 +11,27 @@ static redop_status_t compile(kernel_key_t key, int sm) {
     return REDOP_OK;
 }
 
-static redop_status_t compile_peer_kernels(variant_t *variant, int ranks, int sm) {
-    if (variant_fits_lines(variant))
-        TRY(compile(peer_kernel_key(variant, true, ranks), sm));
-    return compile(peer_kernel_key(variant, false, ranks), sm);
+static redop_status_t compile_peer_kernels(const op_t *op, int ranks, int sm) {
+    if (op_takes_ll(op))
+        TRY(compile(peer_kernel_key(op, true, ranks), sm));
+    return compile(peer_kernel_key(op, false, ranks), sm);
 }
 
 /* Which of these a rank needs depends on where the ranks are placed. */
-static redop_status_t compile_subtree_folds(variant_t *variant, int ranks, int sm) {
+static redop_status_t compile_for_nodes(const op_t *op, int ranks, int sm) {
     for (int sources = 1; sources <= MAX_SUBTREES && sources <= ranks; sources++) {
         for (int ends = 1; ends <= 3; ends++) {
             const subtree_t subtree = {
                 .sources = sources, .reads_partials = ends & 1, .writes_partials = ends & 2};
-            TRY(compile(gpu_fold_key(variant, subtree), sm));
+            TRY(compile(gpu_fold_key(op, subtree), sm));
         }
+    }
+    op_t bytes;
+    TRY(op_resolve(&bytes, GATHER_OP, GATHER_TYPE, 0, true));
+    for (int team = 2; team <= MAX_SUBTREES && team < ranks; team *= 2) {
+        TRY(compile(team_scatter_key(op, team), sm));
+        TRY(compile(team_gather_key(op->wire.group ? op : &bytes, team), sm));
+        TRY(compile(team_gather_key(&bytes, team), sm));
     }
     return REDOP_OK;
 }
@@ -52,12 +59,12 @@ redop_status_t redop_precompile(const char *name, redop_type_t type, unsigned fl
         TRY(kernel_describe(&(variant_t){.definition = op.variant->definition, .type = op.type}));
     TRY(compile((kernel_key_t){.kind = KERNEL_PUT}, sm));
     TRY(compile((kernel_key_t){.kind = KERNEL_GUARD}, sm));
-    TRY(compile(gpu_fold_key(op.variant, whole_tree(ranks)), sm));
+    TRY(compile(gpu_fold_key(&op, whole_tree(ranks)), sm));
     if (flags & REDOP_FOR_NODES)
-        TRY(compile_subtree_folds(op.variant, ranks, sm));
+        TRY(compile_for_nodes(&op, ranks, sm));
     if (ranks == 1 || ranks > MAX_PEERS)
         return REDOP_OK;
-    TRY(compile_peer_kernels(op.variant, ranks, sm));
+    TRY(compile_peer_kernels(&op, ranks, sm));
     TRY(op_resolve(&op, SELF_CHECK_OP, SELF_CHECK_TYPE, 0, true));
-    return compile_peer_kernels(op.variant, ranks, sm);
+    return compile_peer_kernels(&op, ranks, sm);
 }

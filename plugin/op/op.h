@@ -4,6 +4,11 @@
 
 #include "op/registry.h"
 
+typedef struct {
+    int group;     /* of the int8 wire; 0 if the op is exact */
+    bool scatters; /* so its result is not quantised */
+} op_wire_t;
+
 /* Self-contained but for `each`, so that a collective keeps a plain copy. */
 struct redop_op {
     uint32_t magic;
@@ -11,6 +16,7 @@ struct redop_op {
     const type_t *type;
     variant_t *variant;
     int isa;
+    op_wire_t wire;
     bool fixed_args; /* redop chose them, as for integer min */
 
     bool given;
@@ -27,6 +33,17 @@ enum { OP_MAGIC = 0x706f6472 };
 static inline size_t op_in_size(const op_t *op) { return op->variant->layout.in_size; }
 static inline size_t op_out_size(const op_t *op) { return op->variant->layout.out_size; }
 static inline size_t op_args_size(const op_t *op) { return op->variant->layout.args_size; }
+
+/* Source r's arguments are at each + r * stride. */
+typedef struct {
+    const char *each;
+    size_t stride;
+} source_args_t;
+
+/* The op's own: the same for every source, unless it was given one for each. */
+static inline source_args_t own_args(const op_t *op) {
+    return op->each ? (source_args_t){op->each, op_args_size(op)} : (source_args_t){op->bytes, 0};
+}
 
 /* Bytes at `device`. */
 static inline size_t op_device_args_size(const op_t *op) {

@@ -17,6 +17,7 @@ enum {
     OP_BUILT_IN = 32,
     OP_ARGMIN_ON_INTEGERS = 64, /* which have no NaN */
     OP_ARGMAX_ON_INTEGERS = 128,
+    OP_ADDS = 256, /* and so can take the int8 wire */
 
     MAX_AVERAGED = 65536,
     MAX_OP_NAME = 63,

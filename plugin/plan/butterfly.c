@@ -1,6 +1,7 @@
 #include "plan/butterfly.h"
 
 #include "base/util.h"
+#include "plan/plan.h"
 
 /* The largest full subtree, short of the whole, that lies inside one node. */
 static int largest_local_subtree(const uint64_t *nodes, int ranks) {
@@ -27,8 +28,7 @@ int butterfly_host(const butterfly_t *b, int position) {
 }
 
 int butterfly_partner(const butterfly_t *b, int position, int level, int child) {
-    return position +
-           (child - position / b->span[level] % butterfly_radix(b, level)) * b->span[level];
+    return position + (child - butterfly_digit(b, position, level)) * b->span[level];
 }
 
 int butterfly_children(const butterfly_t *b, int position, int level) {
@@ -41,8 +41,7 @@ int butterfly_children(const butterfly_t *b, int position, int level) {
 int butterfly_first_cell(const butterfly_t *b, int position, int levels) {
     int cell = 0;
     for (int level = 0; level < levels; level++)
-        cell +=
-            position / b->span[level] % butterfly_radix(b, level) * butterfly_width(b, level + 1);
+        cell += butterfly_digit(b, position, level) * butterfly_width(b, level + 1);
     return cell;
 }
 
@@ -93,7 +92,7 @@ static void find_hosted(butterfly_t *b) {
 void butterfly_make(butterfly_t *b, const uint64_t *nodes, int ranks, int rank) {
     b->ranks = ranks;
     b->rank = rank;
-    b->levels = b->hosted_count = 0;
+    b->levels = b->team = b->hosted_count = 0;
     b->span[0] = 1;
     int local = largest_local_subtree(nodes, ranks);
     if (local == 1 && ranks <= MAX_FLAT_RANKS)
@@ -103,16 +102,24 @@ void butterfly_make(butterfly_t *b, const uint64_t *nodes, int ranks, int rank) 
             span < local ? (size_t)(local / span) : divide_up((size_t)ranks, (size_t)span);
         span = b->span[++b->levels] = span * (int)min_size(radix, MAX_RADIX);
     }
+    if (ranks % b->span[1] == 0 && plan_aligned_ranks(nodes, ranks) % b->span[1] == 0)
+        b->team = b->span[1];
     find_hosted(b);
     for (int level = 0; level < b->levels; level++)
         find_edges(b, level);
 }
 
+bool butterfly_meets(const butterfly_t *b, int level, int peer) {
+    bool found = false;
+    for (const edge_t *edge = b->edges[level]; edge < b->edges[level] + b->edge_count[level];
+         edge++)
+        found |= butterfly_host(b, edge->from) == peer || butterfly_host(b, edge->to) == peer;
+    return found && peer != b->rank;
+}
+
 bool butterfly_connects(const butterfly_t *b, int peer) {
     bool found = b->ranks <= MAX_FLAT_RANKS;
     for (int level = 0; level < b->levels; level++)
-        for (const edge_t *edge = b->edges[level]; edge < b->edges[level] + b->edge_count[level];
-             edge++)
-            found |= butterfly_host(b, edge->from) == peer || butterfly_host(b, edge->to) == peer;
+        found |= butterfly_meets(b, level, peer);
     return found && peer != b->rank;
 }

@@ -31,7 +31,8 @@ typedef struct {
 
 typedef struct {
     int ranks, rank;
-    int levels;               /* 0: this layout is better served by the flat exchange */
+    int levels; /* 0: this layout is better served by the flat exchange */
+    int team;   /* span[1], if each first-level group is whole and inside a node; or 0 */
     int span[MAX_LEVELS + 1]; /* positions under one subtree before each level; the last is all */
     int hosted[MAX_HOSTED], hosted_count, most_hosted; /* the positions that this rank plays */
     /* Between this rank and others, in an order that both ends share. */
@@ -45,6 +46,19 @@ void butterfly_make(butterfly_t *butterfly, const uint64_t *nodes, int ranks, in
 static inline int butterfly_positions(const butterfly_t *b) { return b->span[b->levels]; }
 static inline int butterfly_radix(const butterfly_t *b, int level) {
     return b->span[level + 1] / b->span[level];
+}
+
+/* Which child of its parent at a level this position's subtree is. */
+static inline int butterfly_digit(const butterfly_t *b, int position, int level) {
+    return position / b->span[level] % butterfly_radix(b, level);
+}
+
+/* Where a position that this rank plays is in `hosted`. */
+static inline int butterfly_hosted_index(const butterfly_t *b, int position) {
+    int index = 0;
+    while (b->hosted[index] != position)
+        index++;
+    return index;
 }
 
 int butterfly_host(const butterfly_t *b, int position);
@@ -63,6 +77,9 @@ static inline int butterfly_width(const butterfly_t *b, int levels) {
 }
 /* The position that ends up with a cell. */
 int butterfly_owner(const butterfly_t *b, int cell);
+
+/* Whether this rank has an edge with `peer` at a level. */
+bool butterfly_meets(const butterfly_t *b, int level, int peer);
 
 /* Whether this rank may ever exchange a message with `peer`, on either path. */
 bool butterfly_connects(const butterfly_t *b, int peer);

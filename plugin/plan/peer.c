@@ -46,8 +46,10 @@ scratch_layout_t host_scratch_layout(int ranks, size_t blocks, size_t ll_bytes,
     return layout;
 }
 
+/* About what they take on the link. */
 static size_t input_bytes(const peer_plan_t *call) {
-    return shape_input_count(&call->plan.shape) * call->plan.shape.in_size;
+    const shape_t *shape = &call->plan.shape;
+    return shape_input_count(shape) * (shape->wire_group == 1 ? 1 : shape->in_size);
 }
 
 /* `most_packs` is how many a block may send. */
@@ -79,9 +81,12 @@ static void tile_simple(peer_plan_t *call, const scratch_layout_t *layout, size_
     if (shape->collective == ALLREDUCE)
         slot_bytes = min_size(slot_bytes, layout->allreduce_slot_bytes);
     size_t room = slot_bytes / max_size(shape->in_size, shape->out_size);
-    size_t warp = 32 * lanes;
-    size_t step = room >= warp ? warp : MAX_LANES;
-    call->blocks = min_size(divide_up(share, WARP_GROUPS * MIN_TILE_PACKS * lanes), max_blocks);
+    if (shape->wire_group == 1)
+        room = slot_bytes / WIRE_CHUNK_BYTES * WIRE_CHUNK;
+    const size_t warp = shape->wire_group ? WIRE_CHUNK : 32 * lanes;
+    const size_t least = shape->wire_group ? WIRE_CHUNK : MIN_TILE_PACKS * lanes;
+    const size_t step = room >= warp ? warp : MAX_LANES;
+    call->blocks = min_size(divide_up(share, WARP_GROUPS * least), max_blocks);
     size_t groups = max_size(call->blocks, 1) * WARP_GROUPS;
     call->steps = divide_up(share, groups * round_down(room, step));
     if (layout->on_host)
@@ -91,7 +96,7 @@ static void tile_simple(peer_plan_t *call, const scratch_layout_t *layout, size_
 }
 
 /* `list_bytes` is the input of all the calls that run side by side, which share the link. */
-static bool takes_one_shot_on_host(const shape_t *shape, size_t list_bytes) {
+static bool takes_one_shot(const shape_t *shape, size_t list_bytes) {
     const size_t others = (size_t)shape->ranks - 1;
     const bool sends_more = shape->collective == ALLREDUCE && others > 1;
     return list_bytes <= (sends_more ? HOST_ONE_SHOT_BYTES : HOST_LEAN_ONE_SHOT_BYTES) / others;
@@ -101,10 +106,13 @@ static void plan_call(peer_plan_t *call, const scratch_layout_t *layout, size_t 
                       size_t max_blocks, size_t list_bytes, bool allows_ll) {
     const shape_t shape = call->plan.shape;
     const size_t most = LL_MOST_PACKS_PER_RANK * (size_t)shape.ranks;
-    const bool one_shot = layout->on_host && takes_one_shot_on_host(&shape, list_bytes);
+    /* The int8 wire has no LL, so its small calls save a barrier in this way on any link. */
+    const bool one_shot =
+        (layout->on_host || shape.wire_group) && takes_one_shot(&shape, list_bytes);
     const size_t one_shot_most = !layout->on_host ? ONE_SHOT_MOST_PACKS : one_shot ? most : 0;
     call->steps = 1;
-    call->is_ll = allows_ll && shape.count <= layout->ll_bytes &&
+    call->is_ll = allows_ll && !shape.wire_group && layout->ll_bytes &&
+                  shape.count <= layout->ll_bytes &&
                   (try_ll(call, layout, &shape, lanes, max_blocks, true, one_shot_most) ||
                    (!one_shot && try_ll(call, layout, &shape, lanes, max_blocks, false, most)) ||
                    try_ll(call, layout, &shape, lanes, max_blocks, true, most));

@@ -1,6 +1,7 @@
 #include "plan/plan.h"
 
 #include "base/util.h"
+#include "kernels/wire/abi.h"
 
 static range_t scatter_share(const shape_t *shape, int rank) {
     if (shape->offsets)
@@ -21,6 +22,23 @@ range_t shape_output(const shape_t *shape, int rank) {
     return (range_t){0, shape->collective == ALLREDUCE || rank == shape->root ? shape->count : 0};
 }
 
+/* On the int8 wire a slot holds a coded piece in each half. */
+size_t shape_slot_size(const shape_t *shape) {
+    return shape->wire_group ? sizeof(float) : max_size(shape->in_size, shape->out_size);
+}
+
+int plan_aligned_ranks(const uint64_t *nodes, int ranks) {
+    int starts = 0;
+    for (int r = 1; r < ranks; r++)
+        starts |= nodes[r] != nodes[r - 1] ? r : 0;
+    return starts & -starts;
+}
+
+int plan_wire_group(const uint64_t *nodes, int ranks) {
+    const int aligned_ranks = plan_aligned_ranks(nodes, ranks);
+    return aligned_ranks ? (int)min_size((size_t)aligned_ranks, WIRE_MOST_GROUP) : 1;
+}
+
 bool plan_is_small(const shape_t *shape, size_t limit) {
     return shape->count <= limit &&
            shape->count * shape->in_size * (size_t)(shape->ranks - 1) <= limit;
@@ -28,12 +46,14 @@ bool plan_is_small(const shape_t *shape, size_t limit) {
 
 /* Pieces are multiples of this many elements: whole packs, and whole cache lines of scalars. */
 static size_t granule(const shape_t *shape) {
+    if (shape->wire_group)
+        return WIRE_CHUNK;
     return shape->in_size == 1 ? 128 : shape->in_size == 2 ? 64 : shape->in_size <= 4 ? 32 : 16;
 }
 
 plan_t plan_make(const shape_t *shape, bool one_shot, size_t slot_bytes) {
     plan_t plan = {.shape = *shape, .owners = 1, .piece = shape->count, .rounds = 1};
-    size_t element = max_size(shape->in_size, shape->out_size);
+    size_t element = shape_slot_size(shape);
     /* The root of a reduce owns nothing, so that it receives each element once, as in a ring. */
     int owners = shape->collective == REDUCE ? shape->ranks - 1 : shape->ranks;
     plan.shares_results = !one_shot && shape->collective != REDUCE_SCATTER && owners > 1;

@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 /* What joins the GPUs of a team. */
 typedef enum { LINK_SAME_GPU, LINK_NVLINK, LINK_PCIE, LINK_HOST_MEMORY } gpu_link_t;
@@ -18,6 +19,7 @@ typedef struct {
     size_t count;    /* NCCL's argument; with `offsets`, the largest share */
     size_t *offsets; /* an uneven scatter's ranks + 1 boundaries, or NULL */
     size_t in_size, out_size;
+    int wire_group; /* 0 unless the op takes the int8 wire */
 } shape_t;
 
 typedef struct {
@@ -27,6 +29,15 @@ typedef struct {
 size_t shape_input_count(const shape_t *shape);
 /* The input elements whose results `rank` receives. */
 range_t shape_output(const shape_t *shape, int rank);
+
+/* The room that a slot needs for each element of a piece. */
+size_t shape_slot_size(const shape_t *shape);
+
+/* The most ranks, a power of two, such that each aligned group of them lies inside a node. That is
+ * 0 if all are on one. `nodes` has a value for each rank, equal for those on one node. */
+int plan_aligned_ranks(const uint64_t *nodes, int ranks);
+/* The int8 wire's group size, unless it is pinned. */
+int plan_wire_group(const uint64_t *nodes, int ranks);
 
 /* In each round every owner folds one piece. In one shot, whoever wants a result owns all of it; in
  * two, the owners split the work and then share their results. */

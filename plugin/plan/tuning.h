@@ -76,6 +76,16 @@ enum { FIRST_BLACKWELL_SM = 100 };
 #define NODES_ROUNDS ((size_t)8)
 #define NODES_ROUND_BYTES (4 * MIB)
 
+/* A call is short if a rank sends no more than this in any step, and no result has to come back. */
+#define SHORT_STEP_BYTES (256 * KIB)
+/* The most data that a rank's letters of one step hold together, and that each holds at least. */
+#define LETTERS_BYTES (32 * KIB)
+#define LETTER_LEAST_BYTES (2 * KIB)
+#define LETTER_MOST_BYTES (16 * KIB)
+/* A group's calls of up to the first size become one, of up to the second. */
+#define FUSED_CALL_BYTES (1 * MIB)
+#define FUSION_BYTES (8 * MIB)
+
 /* Shared memory: what a rank reads from the others in one shot, and stages in a step of two. */
 #define SHARED_ONE_SHOT_BYTES (8 * KIB)
 #define SHARED_STEP_BYTES (128 * KIB)

@@ -1,6 +1,7 @@
 /* The public segment and axis reductions: checks, and a layout in the form that segment.c takes. */
 #include <inttypes.h>
 
+#include "op/wire.h"
 #include "tensor/segment.h"
 
 _Static_assert(REDOP_MAX_DIMS == SEGMENT_DIMS, "the kernel holds every axis");
@@ -98,6 +99,7 @@ redop_status_t redop_reduce_axes(redop_t op, const void *src, int dims, const in
     TRACE(__func__);
     tensor_call_t call = {.function = __func__, .op = op, .stream = stream};
     TRY(op_check(op, call.function));
+    TRY(wire_refuse(op, call.function));
     if (dims < 0 || dims > REDOP_MAX_DIMS)
         return FAIL(REDOP_INVALID, "%s: dims is %d; it must be from 0 to %d", call.function, dims,
                     REDOP_MAX_DIMS);
@@ -118,6 +120,7 @@ redop_status_t redop_segment_reduce(redop_t op, const void *src, size_t segments
     TRACE(__func__);
     tensor_call_t call = {.function = __func__, .op = op, .stream = stream};
     TRY(op_check(op, call.function));
+    TRY(wire_refuse(op, call.function));
     const int64_t shape[] = {(int64_t)segments, (int64_t)length, (int64_t)width};
     return reduce_axes(&call, src, 3, shape, NULL, 1U << 1, dst);
 }
@@ -129,6 +132,7 @@ redop_status_t redop_segment_reduce_offsets(redop_t op, const void *src, size_t 
     TRACE(__func__);
     tensor_call_t call = {.function = __func__, .op = op, .stream = stream};
     TRY(op_check(op, call.function));
+    TRY(wire_refuse(op, call.function));
     if (op->sources)
         return FAIL(
             REDOP_INVALID,

@@ -1,6 +1,8 @@
 /* redop_scatter_reduce: its checks, and the choice of where to accumulate. */
 #include "tensor/scatter.h"
 
+#include "op/wire.h"
+
 /* Whether the fast flag selects other code. If not, both ways share a kernel. */
 static bool has_lossy_form(const scatter_t *s) {
     return s->op->adds && (s->dst_type->kind == REDOP_KIND_NARROW || s->dst_type->id == REDOP_F32);
@@ -31,6 +33,7 @@ redop_status_t redop_scatter_reduce(redop_t op, const void *src, const void *ind
     TRACE(__func__);
     tensor_call_t call = {.function = __func__, .op = op, .stream = stream};
     TRY(op_check(op, call.function));
+    TRY(wire_refuse(op, call.function));
     if (flags & ~(unsigned)(REDOP_SCATTER_IN_F32 | REDOP_SCATTER_FAST))
         return FAIL(REDOP_INVALID,
                     "%s: flags is %#x; the flags are REDOP_SCATTER_IN_F32 and REDOP_SCATTER_FAST",

@@ -18,7 +18,7 @@ void call_signature(const call_t *call, uint32_t signature[SIGNATURE_WORDS]) {
     signature[SIGN_ROOT] = (uint32_t)shape->root;
     signature[SIGN_TYPE] = (uint32_t)call->op.type->id | (uint32_t)call->op.variant->f32_output
                                                              << 16;
-    signature[SIGN_OP] = call->op.named->signature;
+    signature[SIGN_OP] = call->op.named->signature ^ (call->op.wire.group ? 1U << 31 : 0);
     signature[SIGN_COUNT_LOW] = (uint32_t)count;
     signature[SIGN_COUNT_HIGH] = (uint32_t)(count >> 32);
 }

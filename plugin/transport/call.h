@@ -6,6 +6,8 @@
 #include "plan/peer.h"
 #include "transport/comm.h"
 
+typedef struct team_part team_part_t;
+
 /* A collective that has been checked and may wait in a group. It shares nothing with its caller. */
 struct call {
     redop_comm_t comm;
@@ -15,11 +17,13 @@ struct call {
     redop_stream_t stream;
     size_t max_blocks;
     path_t path;
-    size_t step;       /* the transport's, starting at 0 */
-    bool refused;      /* on this rank, so it only tells the others; see call_make_refusal */
-    bool launched;     /* by the peer transport, perhaps with an earlier call */
-    bool folds_on_cpu; /* this rank's own choice, on the PCIe transport */
-    peer_plan_t plan;  /* the peer transport's */
+    size_t step;             /* the transport's, starting at 0 */
+    bool refused;            /* on this rank, so it only tells the others; see call_make_refusal */
+    bool launched;           /* by a GPU transport, perhaps with an earlier call */
+    bool folds_on_cpu;       /* this rank's own choice, on the PCIe transport */
+    peer_plan_t plan;        /* the peer transport's */
+    const team_part_t *part; /* NULL unless it is a team's part in another call */
+    size_t fused_calls; /* On the NCCL transport it stands for so many, from itself on, or is 0. */
     op_t op;
 };
 
@@ -44,11 +48,20 @@ static inline size_t call_compared_args_size(const call_t *call) {
                : 0;
 }
 
+/* Every rank must answer alike, so this asks nothing of streams or buffers. */
+static inline bool call_ops_are_alike(const call_t *a, const call_t *b) {
+    return a->op.named->signature == b->op.named->signature && a->op.type == b->op.type &&
+           a->op.variant->f32_output == b->op.variant->f32_output &&
+           a->op.wire.group == b->op.wire.group && a->op.wire.scatters == b->op.wire.scatters &&
+           a->max_blocks == b->max_blocks;
+}
+
 /* Turns a call into one that moves no data and has no op, but takes the call's turn. If every rank
  * has refused the call, it changes nothing; otherwise it fails the communicator on all. */
 static inline void call_make_refusal(call_t *call) {
     call->shape = (shape_t){.ranks = call->comm->ranks, .in_size = 1, .out_size = 1};
     call->send = call->recv = NULL;
+    call->op.wire.group = 0;
     call->max_blocks = 1;
     call->refused = true;
 }

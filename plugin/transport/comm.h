@@ -52,6 +52,7 @@ struct redop_comm {
     int rank, ranks;
     double timeout_seconds; /* 0: none */
     size_t block_limit;
+    int wire_group; /* of its calls on the int8 wire */
     path_t last_path;
     uint32_t paths_taken;     /* a bit for each */
     bool checks;              /* REDOP_CHECK */

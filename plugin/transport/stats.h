@@ -19,6 +19,9 @@
     X(NCCL_ONE_SHOT, "nccl-one-shot", "it is small, or no result has to be passed on")             \
     X(NCCL_TWO_SHOT, "nccl-two-shot", "it is too large for one shot")                              \
     X(NODES, "nodes", "nodes can fold their own ranks first, or the ranks are many")               \
+    X(NODES_FUSED_ONE_SHOT, "nodes-fused-one-shot",                                                \
+      "it is small, and no result has to cross the network")                                       \
+    X(NODES_FUSED, "nodes-fused", "each node folds its own ranks first, in a fused kernel")        \
     X(MULTIMEM, "multimem", "it is large, and the switch can do its op")                           \
     X(SHM_ONE_SHOT, "shm-one-shot", "it fits a mailbox")                                           \
     X(SHM_TWO_SHOT, "shm-two-shot", "it is too large for a mailbox")                               \

@@ -1,7 +1,7 @@
 add_library(collective_trials STATIC cover.cpp trial.cpp)
 target_link_libraries(collective_trials PUBLIC redop_test_support)
 if(MPI_C_FOUND)
-    add_library(collective_suite OBJECT faults.cpp limits.cpp soak.cpp suite.cpp world.cpp)
+    add_library(collective_suite OBJECT faults.cpp limits.cpp node_faults.cpp soak.cpp suite.cpp world.cpp)
     target_link_libraries(collective_suite PUBLIC collective_trials redop_test_mpi)
 endif()
 
@@ -32,8 +32,12 @@ on_both_transports(out_of_memory OutOfMemory.* RANKS 2)
 on_both_transports(large Large.* RANKS 2)
 on_both_transports(leaks Leaks.* RANKS 2 TIMEOUT 900 ON_GPU ALONE)
 on_both_transports(soak Soak.* RANKS 4 TIMEOUT 3600)
-set_tests_properties(collective_host_death gpu_collective_death PROPERTIES
-                     PASS_REGULAR_EXPRESSION "the survivors passed")
+set(pairs RANKS 4 ENVIRONMENT TEST_LAYOUT=pairs)
+on_both_transports(node_faults NodeFaults.* ${pairs} ON_GPU COST 40)
+on_both_transports(node_death NodeDeath.* KILLS ${pairs} ON_GPU COST 20)
+on_both_transports(node_soak Soak.* TIMEOUT 3600 ${pairs} SOAK_CALLS=3000)
+set_tests_properties(collective_host_death gpu_collective_death collective_host_node_death gpu_collective_node_death
+                     PROPERTIES PASS_REGULAR_EXPRESSION "the survivors passed")
 
 # A part that only the GPU has, as gpu_collective_<name>.
 function(on_the_gpu name filter)
@@ -55,6 +59,7 @@ on_the_gpu(pcie_faults Faults.* RANKS 3 COST 30 ${no_peer})
 on_the_gpu(pcie_device_faults DeviceFaults.Ranks*:DeviceFaults.ABuffer*:DeviceFaults.ARank* RANKS 2 ${no_peer})
 on_the_gpu(pcie_death Death.* RANKS 3 KILLS COST 20 ${no_peer})
 on_the_gpu(pcie_leaks Leaks.* RANKS 2 ALONE ${no_peer} SOAK_CYCLES=20)
+on_the_gpu(pcie_node_soak Soak.* TIMEOUT 3600 ${pairs} NCCL_P2P_DISABLE=1 SOAK_CALLS=3000)
 on_the_gpu(pcie_soak Soak.* RANKS 4 TIMEOUT 3600 ${no_peer})
 set_tests_properties(gpu_collective_pcie_death PROPERTIES PASS_REGULAR_EXPRESSION "the survivors passed")
 

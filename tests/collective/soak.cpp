@@ -1,4 +1,6 @@
 // Seeded random collectives, back to back, each one checked. SOAK_CALLS and SOAK_SEED override.
+#include <redop/interpose.h>
+
 #include <chrono>
 #include <map>
 #include <random>
@@ -21,26 +23,35 @@ struct Pool {
     oracle::Op op;
     samples::Handle handle;
     size_t in_size, out_size, elements, at;
-    Bytes results;
+    Bytes results, scattered; // These differ on the int8 wire.
 };
 
-std::vector<Pool> make_pools(uint64_t seed) {
+std::vector<Pool> make_pools(uint64_t seed, int wire_group) {
     std::vector<Pool> pools;
     for (const oracle::Op &plain : {oracle::Op{"avg", REDOP_BF16},
                                     {"sum", REDOP_F32},
                                     {"premulsum", REDOP_F16},
                                     {"sum", REDOP_E4M3, true},
                                     {"avg", REDOP_I64},
-                                    {"max", REDOP_I8}}) {
+                                    {"max", REDOP_I8},
+                                    {"sum", REDOP_BF16, false, {}, wire_group}}) {
         oracle::Op op = samples::with_args(plain, RANKS, seed);
-        auto sources = samples::sources(op, RANKS, PERIOD, seed);
+        const size_t period = op.wire_group ? PERIOD / 32 * 32 + 32 : PERIOD;
+        auto sources = samples::sources(op, RANKS, period, seed);
         size_t periods = POOL_BYTES / sources[0].size(), at = pools.size() * POOL_BYTES;
         Bytes input = repeated(sources[world::rank()], periods);
         for (bool registered : {false, true})
             world::copy(world::arena(registered) + at, input.data(), input.size());
-        pools.push_back({op, samples::create(op, world::rank()), oracle::in_size(op),
-                         oracle::out_size(op), periods * PERIOD, at,
-                         repeated(oracle::fold(op, sources), periods)});
+        pools.push_back({op,
+                         samples::create(op, world::rank()),
+                         oracle::in_size(op),
+                         oracle::out_size(op),
+                         periods * period,
+                         at,
+                         repeated(oracle::fold(op, sources), periods),
+                         {}});
+        op.scatters = true;
+        pools.back().scattered = repeated(oracle::fold(op, sources), periods);
     }
     return pools;
 }
@@ -78,6 +89,10 @@ protected:
         if (shared() % 2) {
             call.first -= call.first % 16;
             call.count = std::max<size_t>(call.count - call.count % 16, 1);
+        }
+        if (pool.op.wire_group) { // Only whole blocks have the same bits wherever they lie.
+            call.count = std::max<size_t>(call.count / 32 * 32, 32);
+            call.first = std::min(call.first, pool.elements - call.inputs()) / 32 * 32;
         }
         call.root = static_cast<int>(shared() % RANKS);
         call.stream =
@@ -122,8 +137,11 @@ protected:
             const size_t size = call.pool->out_size;
             if (call.collective == Collective::reduce && call.root != world::rank())
                 continue;
+            const Bytes &results = call.collective == Collective::reduce_scatter
+                                       ? call.pool->scattered
+                                       : call.pool->results;
             ASSERT_EQ(std::memcmp(&got[call.result_at()],
-                                  &call.pool->results[(call.first + call.own_first()) * size],
+                                  &results[(call.first + call.own_first()) * size],
                                   call.count * size),
                       0)
                 << "seed " << seed << ", call " << done + (&call - calls.data()) << ": "
@@ -150,11 +168,12 @@ protected:
 
 TEST_F(Soak, EveryCallIsRight) {
     const redop_comm_t by_memory = world::comm_for(RANKS, Route::memory),
-                       by_messages = lacks_peer_access() ? by_memory
-                                                         : world::comm_for(RANKS, Route::messages);
+                       by_messages = world::layout() != Layout::one_node
+                                         ? by_memory
+                                         : world::comm_for(RANKS, Route::messages);
     if (!by_memory)
         return;
-    pools = make_pools(seed);
+    pools = make_pools(seed, redop_comm_wire_group(by_memory));
     for (const Pool &pool : pools)
         for (redop_comm_t comm : {by_memory, by_messages})
             ASSERT_OK(redop_comm_prepare(comm, pool.handle.get()));
@@ -169,7 +188,12 @@ TEST_F(Soak, EveryCallIsRight) {
         check(calls, arena, done);
         done += calls.size();
     }
-    EXPECT_GE(paths.size(), world::on_gpu && !lacks_peer_access() ? 6U : 4U);
+    if (world::is_one_node())
+        EXPECT_GE(paths.size(), world::on_gpu && !lacks_peer_access() ? 6U : 4U);
+    else
+        EXPECT_GT(paths[world::on_gpu ? "nodes-fused" : "mpi-nodes"] *
+                      paths[world::on_gpu ? "nodes-fused-one-shot" : "mpi-one-shot"],
+                  0U);
     if (world::rank() == 0)
         printf("seed %lu: %zu collectives checked, on %zu paths\n", seed, done,
                paths.size() - paths.count("none"));

@@ -1,4 +1,6 @@
 // The collectives against the oracle, on whichever transport this is linked with.
+#include <redop/interpose.h>
+
 #include "collective/world.h"
 #include "support/examples.h"
 #include "support/known_cases.h"
@@ -25,8 +27,7 @@ void run_all(std::vector<Trial> trials) {
 // Each of the three collectives on each path.
 void add_on_every_path(std::vector<Trial> &trials, Trial trial) {
     for (Path path : all_paths) {
-        for (Collective collective :
-             {Collective::allreduce, Collective::reduce, Collective::reduce_scatter}) {
+        for (Collective collective : all_collectives) {
             trial.path = path;
             trial.collective = collective;
             trial.root = static_cast<int>(trials.size() % trial.ranks());
@@ -77,10 +78,52 @@ TEST(Collectives, UsersOpsOnEveryPath) {
     run_all(trials);
 }
 
-// The letters are the ranks' nodes. NCCL has its own view: P2P within pairs, sockets between them.
+TEST(Collectives, TheInt8WireOnEveryPath) {
+    ONLY_ON_ONE_NODE();
+    std::vector<Trial> trials;
+    const std::pair<oracle::Op, int> cases[] = {
+        {{"avg", REDOP_BF16, false, {}, 1}, 2},       {{"avg", REDOP_BF16, false, {}, 1}, 8},
+        {{"avg", REDOP_F32, false, {}, 1}, 3},        {{"premulsum", REDOP_F16, false, {}, 1}, 4},
+        {{"sumpostdiv", REDOP_BF16, true, {}, 1}, 7}, {{"sum", REDOP_F16, false, {}, 1}, 1}};
+    for (const auto &[plain, ranks] : cases) {
+        const oracle::Op op = samples::with_args(plain, ranks, 1);
+        add_on_every_path(trials, {op, samples::sources(op, ranks, period_for(op), ranks)});
+    }
+    for (size_t i = 0; i < trials.size(); i += 5)
+        trials[i].misaligned_rank = trials[i].root;
+    run_all(trials);
+}
+
+TEST(Collectives, APinnedGroupHasItsBitsOnEveryPath) {
+    ONLY_ON_ONE_NODE();
+    const sandbox::Setting group("REDOP_WIRE_GROUP", "2");
+    const oracle::Op op = {"avg", REDOP_F32, false, {}, 2};
+    std::vector<Trial> trials;
+    add_on_every_path(trials, {op, samples::sources(op, 3, period_for(op), 1)});
+    for (Route route : world::routes()) {
+        redop_comm_t comm;
+        ASSERT_OK(world::create_on_route(&comm, 3, route));
+        for (const Trial &trial : trials)
+            world::run_on(route_of(trial.path) == route ? comm : nullptr, trial);
+        EXPECT_OK(redop_comm_destroy(comm));
+    }
+}
+
+struct Placement {
+    std::string nodes; // A letter for each rank.
+    int group;         // of the int8 wire
+    bool has_teams, is_pinned = false;
+};
+
+// NCCL has its own view of the ranks: P2P within pairs, sockets between them.
 TEST(Nodes, EveryPlacementGivesTheSameBits) {
-    for (const std::string nodes :
-         {"aabb", "aaaabbbb", "aabbccdd", "aaab", "aaabbb", "abababab", "aaaabbb", "abbbb"}) {
+    const Placement placements[] = {
+        {"aabb", 2, true},         {"aaaabbbb", 4, true},      {"aabbccdd", 2, true},
+        {"aaab", 1, false},        {"aaabbb", 1, false},       {"abababab", 1, false},
+        {"aaaabbb", 4, false},     {"abbbb", 1, false},        {"aaaabb", 4, false},
+        {"aabbcc", 4, true, true}, {"aaaabbbb", 1, true, true}};
+    world::comm_for(8, Route::messages);
+    for (const auto &[nodes, group, has_teams, is_pinned] : placements) {
         const int ranks = static_cast<int>(nodes.size());
         if (world::on_gpu &&
             ranks % 2) // each rank count costs NCCL seconds, and the plans are the same
@@ -95,6 +138,11 @@ TEST(Nodes, EveryPlacementGivesTheSameBits) {
             trials.push_back({op, samples::sources(op, ranks, 509, 1),
                               static_cast<Collective>(trials.size() % 3)});
         }
+        for (Collective collective : all_collectives) {
+            const oracle::Op op = samples::with_args(
+                {trials.size() % 2 ? "avg" : "premulsum", REDOP_BF16, false, {}, group}, ranks, 1);
+            trials.push_back({op, samples::sources(op, ranks, period_for(op), 1), collective});
+        }
         for (const Example &example : examples(ranks, 211)) {
             if (nodes == "aaabbb" || example.op.name == "matrix2x2") {
                 trials.push_back({example.op, example.sources,
@@ -103,17 +151,24 @@ TEST(Nodes, EveryPlacementGivesTheSameBits) {
             }
         }
         sandbox::Setting node("REDOP_NODE_ID", nodes.substr(world::rank() % ranks, 1));
+        // NCCL has read its own name for the host by now, so this is only for redop's teams.
+        sandbox::Setting host("NCCL_HOSTID", nodes.substr(world::rank() % ranks, 1));
+        sandbox::Setting pinned("REDOP_WIRE_GROUP", is_pinned ? std::to_string(group) : "auto");
         redop_comm_t comm;
         ASSERT_OK(world::create_on_route(&comm, ranks, Route::messages));
+        EXPECT_TRUE(!comm || redop_comm_wire_group(comm) == group) << nodes;
         for (Trial &trial : trials) {
             trial.path = Path::large_messages;
             trial.by_nodes = nodes != "abababab";
+            trial.by_teams = has_teams;
             trial.root = ranks - 1;
             trial.in_place = ranks % 4 != 0;
             world::compile_in_turn(comm, trial, &trial - trials.data());
         }
-        for (const Trial &trial : trials) {
+        for (Trial &trial : trials) {
             SCOPED_TRACE(nodes);
+            world::run_on(comm, trial);
+            trial.path = Path::small_messages;
             world::run_on(comm, trial);
         }
         EXPECT_OK(redop_comm_destroy(comm));

@@ -85,7 +85,7 @@ bool Part::folds_on_cpu() const {
     const oracle::Op &op = trial_.op;
     const char *setting = getenv("REDOP_CPU_FOLD");
     return lacks_peer_access() && setting && std::string(setting) == "1" && trial_.ranks() > 2 &&
-           !op.f32_output && (op.name == "sum" || op.name == "avg") &&
+           !op.f32_output && !op.wire_group && (op.name == "sum" || op.name == "avg") &&
            (op.type == REDOP_BF16 || op.type == REDOP_F16 || op.type == REDOP_F32);
 }
 
@@ -93,6 +93,8 @@ std::string Part::expected_path() const {
     if (trial_.ranks() == 1)
         return "local";
     bool small = trial_.path == Path::small || trial_.path == Path::small_messages;
+    if (on_gpu_ && trial_.by_teams && route_of(trial_.path) == Route::messages)
+        return small ? "nodes-fused-one-shot" : "nodes-fused";
     if (trial_.path == Path::large_messages && trial_.by_nodes)
         return on_gpu_ ? "nodes" : "mpi-nodes";
     bool shares_results = trial_.collective == Collective::allreduce ||
@@ -103,6 +105,8 @@ std::string Part::expected_path() const {
     }
     if (!on_gpu_)
         return small ? "shm-one-shot" : "shm-two-shot";
+    if (trial_.op.wire_group)
+        return fused("staged");
     if (trial_.path == Path::medium &&
         (16 % in_size_ || out_size_ > 2 * in_size_ || 16 % out_size_))
         return "";
@@ -120,13 +124,8 @@ std::string Part::expected_path() const {
     return fused(small && !too_wide_for_registers ? "one-shot" : folds_on_cpu() ? "cpu" : "staged");
 }
 
-void Part::check(Bytes after, const std::string &path) const {
-    SCOPED_TRACE(testing::Message() << trial_ << ", count " << count_ << ", rank " << rank_);
-    EXPECT_TRUE(path == expected_path() ||
-                (expected_path().empty() && path.rfind(fused(""), 0) == 0))
-        << path << ", not " << expected_path();
+void Part::check_values(const unsigned char *got) const {
     const size_t period = trial_.sources[0].size() / in_size_, bytes = received_ * out_size_;
-    unsigned char *got = &after[recv_at_];
     for (size_t i = 0; i < std::min(period, received_);) {
         size_t phase = (first_ + i) % period, run = std::min(period - phase, received_ - i);
         Bytes piece(got + i * out_size_, got + (i + run) * out_size_);
@@ -141,6 +140,40 @@ void Part::check(Bytes after, const std::string &path) const {
         EXPECT_EQ(std::memcmp(got, got + period * out_size_, bytes - period * out_size_), 0)
             << "equal inputs gave different bits further on";
     }
+}
+
+// Blocks are counted from the start of this rank's output, and the last may be short.
+void Part::check_blocks(const unsigned char *got) const {
+    const size_t period = trial_.sources[0].size() / in_size_, whole = received_ / 32 * 32;
+    oracle::Op op = trial_.op;
+    op.scatters = trial_.collective == Collective::reduce_scatter;
+    for (auto [first, count] :
+         {std::pair{size_t{0}, std::min(period, whole)}, {whole, received_ - whole}}) {
+        std::vector<Bytes> sources = trial_.sources;
+        for (Bytes &source : sources) {
+            std::rotate(source.begin(),
+                        source.begin() + static_cast<long>((first_ + first) % period * in_size_),
+                        source.end());
+            source.resize(count * in_size_);
+        }
+        EXPECT_TRUE(oracle::matches(op, sources,
+                                    {got + first * out_size_, got + (first + count) * out_size_}))
+            << "from " << first;
+    }
+    if (whole > period) {
+        EXPECT_EQ(std::memcmp(got, got + period * out_size_, (whole - period) * out_size_), 0)
+            << "equal inputs gave different bits further on";
+    }
+}
+
+void Part::check(Bytes after, const std::string &path) const {
+    SCOPED_TRACE(testing::Message() << trial_ << ", count " << count_ << ", rank " << rank_);
+    EXPECT_TRUE(path == expected_path() ||
+                (expected_path().empty() && path.rfind(fused(""), 0) == 0))
+        << path << ", not " << expected_path();
+    unsigned char *got = &after[recv_at_];
+    const size_t bytes = received_ * out_size_;
+    trial_.op.wire_group ? check_blocks(got) : check_values(got);
     std::memcpy(got, &image_[recv_at_], bytes);
     EXPECT_TRUE(after == image_) << "bytes outside the output changed";
 }

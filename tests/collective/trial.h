@@ -4,6 +4,8 @@
 #include "support/samples.h"
 
 enum class Collective { allreduce, reduce, reduce_scatter };
+constexpr Collective all_collectives[] = {Collective::allreduce, Collective::reduce,
+                                          Collective::reduce_scatter};
 
 redop_status_t call_collective(Collective collective, const void *send, void *recv, size_t count,
                                redop_type_t type, redop_t op, int root, redop_comm_t comm,
@@ -29,9 +31,12 @@ bool lacks_peer_access();
 
 constexpr size_t ARENA_BYTES = size_t{96} << 20;
 
+// A length for a trial's sources that no tile divides. On the int8 wire it must be whole blocks.
+inline size_t period_for(const oracle::Op &op) { return op.wire_group ? 17 * 32 : 509; }
+
 struct Trial {
-    oracle::Op op;
-    std::vector<oracle::Bytes> sources; // a period of each rank's input
+    oracle::Op op = {};
+    std::vector<oracle::Bytes> sources = {}; // a period of each rank's input
     Collective collective = Collective::allreduce;
     Path path = Path::small;
     bool in_place = false, args_on_device = false;
@@ -39,6 +44,7 @@ struct Trial {
     size_t count = 0;          // 0: one that suits the path
     oracle::Bytes result = {}; // a period of it; empty: ask the oracle
     bool by_nodes = false;     // a node holds a subtree of several ranks
+    bool by_teams = false;     // and all such subtrees are alike, and may use the fused kernels
     bool by_switch = false;
 
     int ranks() const { return static_cast<int>(sources.size()); }
@@ -68,4 +74,6 @@ private:
     // Empty where the size of an unusual element decides among the peer paths.
     std::string expected_path() const;
     bool folds_on_cpu() const;
+    void check_values(const unsigned char *got) const;
+    void check_blocks(const unsigned char *got) const;
 };

@@ -93,7 +93,9 @@ void compile_in_turn(redop_comm_t comm, const Trial &trial, size_t turn) {
 void run(const Trial &trial) {
     if (!is_possible(layout(), trial.ranks(), route_of(trial.path)))
         return;
-    run_on(comm_for(trial.ranks(), route_of(trial.path)), trial);
+    Trial placed = trial;
+    placed.by_teams = layout() == Layout::pairs && trial.ranks() > 2 && trial.ranks() % 2 == 0;
+    run_on(comm_for(trial.ranks(), route_of(trial.path)), placed);
 }
 
 void run_on(redop_comm_t comm, const Trial &trial) {

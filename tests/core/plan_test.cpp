@@ -23,7 +23,8 @@ shape_t random_shape(std::mt19937_64 &random, int most_ranks, int most_bits) {
             1 + random() % (size_t{1} << random() % most_bits),
             nullptr,
             size[0],
-            size[1]};
+            size[1],
+            0};
 }
 
 TEST(Plan, EveryRankGetsEachResultOnceAndPiecesFitTheirSlots) {
@@ -120,7 +121,7 @@ TEST(Plan, PeerKernelsFoldEachElementOnceForEveryRankThatWantsIt) {
         size_t covered = 0;
         for (int k = 0; k < shape.ranks; k++) {
             const int owner = (work.first_owner + k) % shape.ranks;
-            const shard_t shard = shard_of(&work, nullptr, owner, shape.ranks);
+            const shard_t shard = shard_of(&work, owner, shape.ranks);
             const range_t output = shape_output(&shape, owner);
             ASSERT_LE(shard.count, call.plan.piece);
             ASSERT_TRUE(!shard.count ||
@@ -135,7 +136,7 @@ TEST(Plan, PeerKernelsFoldEachElementOnceForEveryRankThatWantsIt) {
 std::vector<peer_plan_t> plan_all_reduces(const std::vector<size_t> &bytes, size_t blocks) {
     std::vector<peer_plan_t> calls(bytes.size());
     for (size_t i = 0; i < calls.size(); i++) {
-        calls[i].plan.shape = {ALLREDUCE, 4, 0, bytes[i] / 2, nullptr, 2, 2};
+        calls[i].plan.shape = {ALLREDUCE, 4, 0, bytes[i] / 2, nullptr, 2, 2, 0};
         calls[i].next = i + 1 < calls.size() ? &calls[i + 1] : nullptr;
     }
     const scratch_layout_t layout = scratch_layout(4, 1, blocks, 1 << 20, 128 << 20);

@@ -110,6 +110,17 @@ TEST(DropinGpu, GoesOverNcclBetweenNodes) {
     EXPECT_EQ(carrier(comm), "mpi");
 }
 
+TEST(DropinGpu, NodesFoldTheirOwnRanksFirst) {
+    sandbox::Setting node("REDOP_NODE_ID", std::to_string(rank() / 2));
+    Comm comm;
+    for (Call call : {ALLREDUCE, REDUCE, SCATTER}) {
+        for (size_t count : {9001, 300001}) {
+            check(comm, {call}, on_device({{"sum", REDOP_F32}, count, true, MPI_SUM}));
+            EXPECT_EQ(last_path(comm).substr(0, 11), "nodes-fused");
+        }
+    }
+}
+
 // REDOP_PATH=peer cannot be met between nodes, so the GPU communicator fails to start.
 TEST(DropinGpu, GoesThroughTheHostIfTheGpuPathCannotStart) {
     sandbox::Setting node("REDOP_NODE_ID", std::to_string(rank())), path("REDOP_PATH", "peer");

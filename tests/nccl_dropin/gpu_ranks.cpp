@@ -6,10 +6,15 @@
 
 namespace ranks {
 
+static bool is_in_pairs() { return getenv("TEST_LAYOUT"); }
+
 int rank() {
     int rank;
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     gpu::check(cudaSetDevice(gpu::of_rank(rank)));
+    if (is_in_pairs() && !getenv("NCCL_HOSTID"))
+        for (const char *name : {"NCCL_HOSTID", "REDOP_NODE_ID"})
+            setenv(name, ("node" + std::to_string(rank / 2)).c_str(), 1);
     return rank;
 }
 
@@ -50,9 +55,10 @@ void Comm::abort() { ncclCommAbort(std::exchange(comm_, nullptr)); }
 
 testing::AssertionResult served(ncclComm_t comm, std::string path) {
     if (path.empty())
-        path = getenv("REDOP_PATH") || getenv("NCCL_SHM_DISABLE") ? "nccl"
-               : getenv("NCCL_P2P_DISABLE")                       ? "pcie"
-                                                                  : "peer";
+        path = is_in_pairs()                                        ? "nodes-fused"
+               : getenv("REDOP_PATH") || getenv("NCCL_SHM_DISABLE") ? "nccl"
+               : getenv("NCCL_P2P_DISABLE")                         ? "pcie"
+                                                                    : "peer";
     if (is_stock() || spy::path(comm).rfind(path, 0) == 0)
         return testing::AssertionSuccess();
     return testing::AssertionFailure() << "the path was " << spy::path(comm) << ", not " << path;

@@ -344,6 +344,26 @@ TEST_F(Settings, Sums) {
     EXPECT_TRUE(holds(in, SMALL, 3) && served(comm, "pcie"));
 }
 
+// With REDOP_WIRE=int8, on any number of ranks.
+TEST_F(Settings, TheWireTakesNarrowSumsAndNothingElse) {
+    Comm comm;
+    constexpr size_t elements = 5000;
+    const int group = getenv("TEST_LAYOUT") ? 2 : 1;
+    for (auto [op, theirs] : {std::pair{oracle::Op{"avg", REDOP_BF16, false, {}, group}, ncclAvg},
+                              {{"sum", REDOP_F16, false, {}, group}, ncclSum},
+                              {{"sum", REDOP_F32}, ncclSum},
+                              {{"max", REDOP_BF16}, ncclMax}}) {
+        const auto sources = samples::sources(op, count(), elements, 1);
+        memory.write(sources[me]);
+        ASSERT_NCCL(ncclAllReduce(in, in, elements, static_cast<ncclDataType_t>(op.type), theirs,
+                                  comm, stream));
+        stream.wait();
+        EXPECT_TRUE(oracle::matches(op, sources, memory.read(0, sources[me].size())) &&
+                    served(comm))
+            << op;
+    }
+}
+
 // With CUDA_MODULE_LOADING=EAGER.
 TEST_F(Settings, ALaterCommunicatorDoesNotWaitForTheProgramsOwnWork) {
     Comm comm;

@@ -76,6 +76,26 @@ TEST_F(Settings, FastForwardsBuiltInOpsOffThePeerPath) {
     EXPECT_TRACE("set-up redop[max_nan:4] load:band redop[band:9] nccl[allreduce:5]");
 }
 
+// The fake folds one input, so only the codec can change it.
+TEST_F(Settings, TheWireTakesNarrowSumsOnAnyPathAndLoadsThemEarly) {
+    if (!in_child_with({"REDOP_WIRE=int8", "REDOP_POLICY=fast"}, {"forwarded=2"}))
+        return;
+    fake::world().has_peer_path = false;
+    EXPECT_NCCL(init(to_a));
+    EXPECT_EQ(fake::world().ops_given, 6);
+    for (redop_type_t type : {REDOP_BF16, REDOP_F16}) {
+        for (int op : {NCCL_OP_SUM, NCCL_OP_AVG}) {
+            std::memcpy(in, oracle::encode_all(type, {127, 1.25}).data(), 4);
+            EXPECT_NCCL(allreduce(a, 2, type, op));
+            EXPECT_EQ(std::memcmp(out, oracle::encode_all(type, {127, 1}).data(), 4), 0);
+        }
+    }
+    fake::trace();
+    EXPECT_NCCL(allreduce(a, 3));
+    EXPECT_NCCL(allreduce(a, 4, REDOP_BF16, NCCL_OP_MAX));
+    EXPECT_TRACE("nccl[allreduce:3] nccl[allreduce:4]");
+}
+
 TEST_F(Settings, OffServesOnlyCustomOps) {
     if (!in_child_with({"REDOP_POLICY=off", "REDOP_MAP=sum=absmax"},
                        {"REDOP_MAP has no effect", "forwarded=1"}))

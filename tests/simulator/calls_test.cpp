@@ -10,19 +10,16 @@ extern "C" {
 
 namespace {
 
-constexpr Collective collectives[] = {Collective::allreduce, Collective::reduce,
-                                      Collective::reduce_scatter};
-
 // Every collective on every fused path. The seed decides the root, and who is misaligned.
 void run_every_path(Team &team, const oracle::Op &plain, size_t seed) {
     const int ranks = team.ranks();
     for (Path path : {Path::small, Path::medium, Path::large, Path::registered}) {
         if (path == Path::registered && lacks_peer_access())
             continue;
-        for (Collective collective : collectives) {
+        for (Collective collective : all_collectives) {
             const oracle::Op op = samples::with_args(plain, ranks, ++seed);
             Trial trial = {op,
-                           samples::sources(op, ranks, 509, seed),
+                           samples::sources(op, ranks, period_for(op), seed),
                            collective,
                            path,
                            seed % 2 == 0,
@@ -53,6 +50,7 @@ TEST_P(Calls, MatchTheOracleOnEveryPath) {
     use_suite_settings();
     const auto &[ranks, op, through_host_too] = GetParam();
     const sandbox::Setting blocks("REDOP_MAX_CTAS", ranks > 8 ? "2" : "4");
+    const sandbox::Setting group("REDOP_WIRE_GROUP", std::to_string(std::max(op.wire_group, 1)));
     Team team(ranks);
     team.prepare(samples::create(samples::with_args(op, ranks, 0), 0).get());
     run_every_path(team, op, ranks);
@@ -68,9 +66,12 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(Case{2, {"avg", REDOP_BF16}, true}, Case{2, {"max", REDOP_I8}},
                     Case{3, {"avg", REDOP_BF16}, true}, Case{3, {"sum", REDOP_E4M3, true}, true},
                     Case{3, {"argmax", REDOP_F64}}, Case{6, {"avg", REDOP_F32}},
-                    Case{12, {"premulsum", REDOP_F16}, true}, Case{16, {"avg", REDOP_F32}}),
+                    Case{12, {"premulsum", REDOP_F16}, true}, Case{16, {"avg", REDOP_F32}},
+                    Case{3, {"premulsum", REDOP_BF16, false, {}, 1}, true},
+                    Case{5, {"avg", REDOP_F32, false, {}, 4}}),
     [](const testing::TestParamInfo<Case> &test) {
-        return test.param.op.name + "_" + std::to_string(test.param.ranks);
+        return test.param.op.name + "_" + std::to_string(test.param.ranks) +
+               (test.param.op.wire_group ? "_int8" : "");
     });
 
 TEST(Special, TheGeneralKernelsMatchTheOracle) {
@@ -84,7 +85,7 @@ TEST(Special, TheMultimemKernelMatchesTheOracle) {
     use_suite_settings();
     const sandbox::Setting multimem("REDOP_MULTIMEM", "stand-in");
     Team team(3);
-    for (Collective collective : collectives) {
+    for (Collective collective : all_collectives) {
         const oracle::Op op = samples::with_args({"premulsum", REDOP_I32}, 3, 1);
         Trial trial = {op, samples::sources(op, 3, 509, 1), collective, Path::large};
         trial.count = 150001;

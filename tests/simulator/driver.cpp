@@ -120,6 +120,12 @@ DRIVER(cuLaunchKernelEx, const gpu_launch_t *launch, Function *function, void **
                                              launch->grid[0], launch->block[0]));
 }
 
+DRIVER(cuLaunchKernel, Function *function, unsigned blocks, unsigned, unsigned, unsigned threads,
+       unsigned, unsigned, unsigned, redop_stream_t stream, void **parameters, void **extra) {
+    const gpu_launch_t launch = {{blocks, 1, 1}, {threads, 1, 1}, 0, stream, nullptr, 0};
+    return simulated_cuLaunchKernelEx(&launch, function, parameters, extra);
+}
+
 DRIVER(cuMemHostAlloc, char **memory, size_t bytes, unsigned) {
     return give(memory, simulator::allocate(bytes));
 }

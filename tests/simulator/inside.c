@@ -5,3 +5,9 @@
 void take_uneven_scatters(redop_comm_t comm, bool takes) { comm->blocks_the_caller = takes; }
 
 void keep_folds_on_gpu(redop_comm_t comm) { gpu_comm(comm)->pcie->cpu_least_bytes = SIZE_MAX; }
+
+void move_to_node(void *message, char node) {
+    verdict_t *verdict = message;
+    if (verdict->number == 1 && verdict->status == REDOP_OK)
+        memset(verdict->payload + offsetof(member_t, node), node, sizeof(uint64_t));
+}

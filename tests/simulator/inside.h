@@ -10,3 +10,6 @@ void take_uneven_scatters(redop_comm_t comm, bool takes);
 
 /* As on a rank whose CPU set-up found too slow for the op. */
 void keep_folds_on_gpu(redop_comm_t comm);
+
+/* Changes a message of set-up, if it is the one in which a rank introduces itself. */
+void move_to_node(void *message, char node);

@@ -6,6 +6,7 @@
 #include <csetjmp>
 #include <cstdio>
 #include <random>
+#include <thread>
 
 #include "simulator/device.h"
 #include "support/sandbox.h"
@@ -19,7 +20,7 @@ namespace {
 
 constexpr size_t STACK_BYTES = size_t{128} << 10;
 constexpr uint64_t TICK_NANOSECONDS = 20000;
-constexpr size_t MOST_TICKS = 2000000;
+constexpr size_t QUICK_TICKS = 2000, MOST_TICKS = 2000000;
 constexpr unsigned BARRIERS = 16, WARP = 32;
 
 // swapcontext makes a system call, so a context only starts a fiber, which later kernels reuse.
@@ -210,8 +211,11 @@ void tick() {
     }
 }
 
+// A long wait may be for a watchdog thread, which lives in real time.
 void synchronize(const Stream &stream) {
     for (size_t ticks = 0; ticks < MOST_TICKS; ticks++) {
+        if (ticks > QUICK_TICKS && ticks % 128 == 0)
+            std::this_thread::sleep_for(std::chrono::milliseconds(1));
         const std::lock_guard guard(lock);
         if (stream.tasks.empty())
             return;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "collective/trial.h"
-#include "simulator/bootstrap.h"
 #include "simulator/device.h"
+#include "simulator/nccl.h"
 
 void use_the_simulator();
 
@@ -13,6 +13,8 @@ public:
 
     // With the settings as they are now. Each rank has a plain arena and a registered one.
     explicit Team(int ranks);
+    // A letter for each rank names its node.
+    explicit Team(const std::string &nodes);
     ~Team();
     Team(const Team &) = delete;
 
@@ -31,7 +33,9 @@ public:
     // The kernels that this rank has launched since it was last asked.
     size_t launches(int rank);
 
-    void run(const Trial &trial);
+    void run(const Trial &trial) { run_as_group({trial}); }
+    // They must be small, and have one path.
+    void run_as_group(const std::deque<Trial> &trials);
 
 private:
     std::vector<simulator::Member> members_;

@@ -1,5 +1,5 @@
 add_library(redop_test_support STATIC
-    examples.cpp oracle.cpp oracle_bounded.cpp oracle_formats.cpp samples.cpp sandbox.cpp)
+    examples.cpp oracle.cpp oracle_bounded.cpp oracle_formats.cpp oracle_wire.cpp samples.cpp sandbox.cpp)
 target_include_directories(redop_test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_compile_options(redop_test_support PRIVATE -ffp-contract=off)
 target_compile_definitions(redop_test_support PUBLIC

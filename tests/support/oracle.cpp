@@ -3,17 +3,12 @@
 #include <cmath>
 #include <complex>
 #include <iomanip>
-#include <limits>
 #include <stdexcept>
 
 #include "support/oracle_internal.h"
 
 namespace oracle {
 namespace {
-
-long double argument(const Op &op, size_t source) {
-    return decode(accumulator_of(op.type), op.args.at(op.args.size() == 1 ? 0 : source).data());
-}
 
 template <class Real>
 Real extreme(const std::string &name, std::vector<Real> x) {
@@ -29,31 +24,11 @@ Real extreme(const std::string &name, std::vector<Real> x) {
     return x.empty() ? NAN : name.rfind("min", 0) == 0 ? x.front() : x.back();
 }
 
-// The contract's mean of f32 or f64. A long double holds each subtotal, however large.
 template <class Real>
 Real mean(const std::vector<Real> &values) {
-    using Limits = std::numeric_limits<Real>;
-    int dropped = 0;
-    while (values.size() > size_t{1} << (1 << dropped))
-        dropped++;
-    const int digits = Limits::digits - dropped, top = Limits::max_exponent + (1 << dropped);
-    auto shrunk = [](long double x) { return static_cast<Real>(x * 0x1p-32L); };
-    auto add = [&](long double a, long double b) -> long double {
-        if (Real plain = static_cast<Real>(a) + static_cast<Real>(b); std::isfinite(plain))
-            return plain;
-        long double sum = (shrunk(a) + shrunk(b)) * 0x1p32L;
-        if (!std::isfinite(sum) || std::fabs(sum) <= Limits::max())
-            return sum;
-        long double step = std::ldexp(1.0L, std::ilogb(sum) + 1 - digits);
-        sum = std::nearbyint(sum / step) * step;
-        bool near_top = std::fabs(sum) >= std::ldexp(1.0L, top) - std::ldexp(3.0L, top - digits);
-        return near_top ? std::copysign(std::ldexp(1.0L, top), sum) : sum;
-    };
-    long double sum = tree(std::vector<long double>(values.begin(), values.end()), add);
-    auto n = static_cast<Real>(values.size());
-    if (!std::isfinite(sum) || std::fabs(sum) <= Limits::max())
-        return static_cast<Real>(sum) / n;
-    return std::clamp<long double>(shrunk(sum) / n * 0x1p32L, -Limits::max(), Limits::max());
+    const WideSum<Real> wide(values.size());
+    return wide.mean(tree(std::vector<long double>(values.begin(), values.end()),
+                          [&](long double a, long double b) { return wide.add(a, b); }));
 }
 
 template <class Real>
@@ -198,8 +173,13 @@ std::string hex(const unsigned char *element, size_t size) {
 
 } // namespace
 
+long double argument(const Op &op, size_t source) {
+    return decode(accumulator_of(op.type), op.args.at(op.args.size() == 1 ? 0 : source).data());
+}
+
 std::ostream &operator<<(std::ostream &out, const Op &op) {
-    return out << op.name << " " << redop_type_name(op.type) << (op.f32_output ? " to f32" : "");
+    return out << op.name << " " << redop_type_name(op.type) << (op.f32_output ? " to f32" : "")
+               << (op.wire_group ? ", int8 in groups of " + std::to_string(op.wire_group) : "");
 }
 
 size_t in_size(const Op &op) {
@@ -219,6 +199,8 @@ bool is_exact(const Op &op) {
 }
 
 Bytes fold(const Op &op, const std::vector<Bytes> &sources) {
+    if (op.wire_group)
+        return fold_on_wire(op, sources);
     Bytes result;
     for (size_t at = 0; at < sources.at(0).size(); at += in_size(op)) {
         Bytes element = fold_column(op, column_at(sources, at));
@@ -231,10 +213,15 @@ testing::AssertionResult matches(const Op &op, const std::vector<Bytes> &sources
                                  size_t first) {
     const size_t in = in_size(op), out = out_size(op);
     const bool exact = is_exact(op);
+    const Bytes coded = op.wire_group ? fold(op, sources) : Bytes();
+    const auto wanted_at = [&](size_t i, const Column &column) {
+        return op.wire_group ? Bytes(&coded.at(i * out), &coded[i * out] + out)
+                             : fold_column(op, column);
+    };
     for (size_t i = 0; i < got.size() / out; i++) {
         Column column = column_at(sources, (first + i) * in);
         std::string problem = exact ? "" : bounded_mismatch(op, column, &got[i * out]);
-        if (Bytes wanted; exact && std::memcmp((wanted = fold_column(op, column)).data(),
+        if (Bytes wanted; exact && std::memcmp((wanted = wanted_at(first + i, column)).data(),
                                                &got[i * out], out) != 0)
             problem = "wanted " + hex(wanted.data(), out);
         if (problem.empty())

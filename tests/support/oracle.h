@@ -18,6 +18,8 @@ struct Op {
     redop_type_t type;
     bool f32_output = false;
     std::vector<Bytes> args = {}; // none, one for all sources, or one for each
+    int wire_group = 0;           // 0: exact; else the int8 wire
+    bool scatters = false;        // so that wire leaves the result unquantised
 };
 
 std::ostream &operator<<(std::ostream &out, const Op &op);

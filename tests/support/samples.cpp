@@ -1,5 +1,8 @@
 #include "support/samples.h"
 
+#include <redop/interpose.h>
+
+#include <algorithm>
 #include <cmath>
 #include <random>
 #include <stdexcept>
@@ -76,6 +79,71 @@ Bytes element(const oracle::Op &op, Flavour flavour, Random &random) {
     return bytes;
 }
 
+enum class Block {
+    bell,
+    heavy_tailed,
+    sparse,
+    zeros,
+    any_scale,
+    tiny,
+    ties,
+    huge,
+    all_largest,
+    not_finite,
+    kinds
+};
+
+// One value of a block of the int8 wire. `scale` is the block's, a power of two in the type's
+// range.
+long double block_value(redop_type_t type, Block kind, long double scale, Random &random) {
+    const long double least = oracle::decode(type, from_bits(type, 1).data());
+    uint64_t infinity = 0;
+    std::memcpy(&infinity, encode(type, INFINITY).data(), size_of(type));
+    const long double largest = oracle::decode(type, from_bits(type, infinity - 1).data());
+    const long double x = bell(random);
+    switch (kind) {
+    case Block::heavy_tailed:
+        return std::clamp(x / bell(random) / bell(random), -largest, largest);
+    case Block::sparse:
+        return random() % 12 ? std::copysign(0.0L, x) : x;
+    case Block::zeros:
+        return std::copysign(0.0L, x);
+    case Block::any_scale:
+        return std::clamp(x * scale, -largest, largest);
+    case Block::tiny:
+        return x * least * (1 << std::abs(std::ilogb(scale)) % 16);
+    case Block::ties:
+        return (random() % 4 ? static_cast<int>(random() % 81) - 39.5L : 127) * 3 *
+               std::min(scale, 64.0L);
+    case Block::huge:
+        return random() % 3 ? 0 : std::clamp(x * largest, -largest, largest);
+    case Block::all_largest:
+        return largest;
+    case Block::not_finite:
+        return random() % 40 ? x : random() % 2 ? NAN : x * INFINITY;
+    default:
+        return x;
+    }
+}
+
+// An edge value would turn most blocks to NaN, so here each block has a kind.
+std::vector<Bytes> wire_sources(redop_type_t type, int n, size_t count, Random &random) {
+    const int least = type == REDOP_F16    ? -24
+                      : type == REDOP_BF16 ? -133
+                                           : -149,
+              most = type == REDOP_F16 ? 15 : 127;
+    std::vector<Bytes> all(n);
+    for (size_t first = 0, turn = random() % 64; first < count; first += 32) {
+        const auto kind = static_cast<Block>(turn++ % static_cast<size_t>(Block::kinds));
+        const long double scale =
+            std::ldexp(1.0L, least + static_cast<int>(random() % (most - least)));
+        for (Bytes &source : all)
+            for (size_t i = first; i < std::min(first + 32, count); i++)
+                append(source, encode(type, block_value(type, kind, scale, random)));
+    }
+    return all;
+}
+
 } // namespace
 
 std::vector<redop_type_t> all_types() {
@@ -103,6 +171,16 @@ std::vector<oracle::Op> all_ops() {
     return ops;
 }
 
+std::vector<oracle::Op> wire_ops(int group) {
+    std::vector<oracle::Op> ops;
+    for (const char *name : {"avg", "sum", "premulsum", "sumpostdiv"})
+        for (redop_type_t type : {REDOP_BF16, REDOP_F16, REDOP_F32})
+            for (bool f32_output : {false, true})
+                if (!f32_output || type != REDOP_F32)
+                    ops.push_back({name, type, f32_output, {}, group});
+    return ops;
+}
+
 oracle::Op with_args(oracle::Op op, int sources, uint64_t seed) {
     Random random(seed);
     redop_type_t type = oracle::accumulator_of(op.type);
@@ -121,6 +199,8 @@ oracle::Op with_args(oracle::Op op, int sources, uint64_t seed) {
 
 std::vector<Bytes> sources(const oracle::Op &op, int n, size_t count, uint64_t seed) {
     Random random(seed);
+    if (op.wire_group)
+        return wire_sources(op.type, n, count, random);
     std::vector<Bytes> all(n);
     for (size_t i = 0; i < count; i++) {
         uint64_t pick = random() % 8;
@@ -146,12 +226,14 @@ redop_args_t args_at(const oracle::Op &op, const void *data, int rank) {
     return {sizeof(redop_args_t), op.args.empty() ? nullptr : data,
             op.args.empty() ? 0 : op.args[0].size(),
             rank < 0 && op.args.size() > 1 ? op.args.size() : 0,
-            op.f32_output ? unsigned{REDOP_OUTPUT_F32} : 0U};
+            (op.f32_output ? unsigned{REDOP_OUTPUT_F32} : 0U) |
+                (op.wire_group ? unsigned{REDOP_WIRE_INT8} : 0U)};
 }
 
 Handle create(const oracle::Op &op, const redop_args_t &args) {
     redop_t handle;
-    if (redop_create(&handle, op.name.c_str(), op.type, &args) != REDOP_OK)
+    if (redop_create(&handle, op.name.c_str(), op.type, &args) != REDOP_OK ||
+        (op.wire_group && redop_follow_wire(handle, op.wire_group, op.scatters) != REDOP_OK))
         throw std::runtime_error(redop_last_error());
     return Handle(handle);
 }

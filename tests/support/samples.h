@@ -17,6 +17,9 @@ std::vector<redop_type_t> all_types();
 // Every built-in op on every type that it takes, narrow floats also with f32 output. No arguments.
 std::vector<oracle::Op> all_ops();
 
+// Those that take the int8 wire, on it.
+std::vector<oracle::Op> wire_ops(int group);
+
 // With random arguments, if it takes any.
 oracle::Op with_args(oracle::Op op, int sources, uint64_t seed);
 

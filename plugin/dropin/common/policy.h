@@ -8,7 +8,7 @@
 
 typedef struct {
     uint64_t mode; /* a POLICY_* */
-    uint64_t checks, gather_bytes;
+    uint64_t checks, gather_bytes, wire;
     op_map_t map; /* empty with POLICY_OFF */
 } policy_t;
 

@@ -103,6 +103,8 @@ const bound_t *reducer_bound(const reducer_t *reducer, redop_type_t type) {
 static redop_status_t add_binding(reducer_t *reducer, const char *name, redop_type_t type) {
     bound_t bound = {.info.size = sizeof bound.info, .args = reducer->args};
     bound.args.size = sizeof bound.args;
+    if (bound.args.flags & REDOP_WIRE_INT8)
+        return FAIL(REDOP_UNSUPPORTED, "an MPI_Op has no int8 wire; use redop_comm_create_mpi");
     if ((bound.ours = reducer->groups == GROUP_REAL_PAIR))
         TRY(load_own_plugin());
     TRY(redop_create(&bound.op, name, type, &bound.args));

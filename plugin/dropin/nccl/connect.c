@@ -56,14 +56,14 @@ static void note_failure(comm_t *comm, redop_status_t status) {
 static void set_up(comm_t *comm, bool any_path) {
     static atomic_bool said;
     redop_comm_t made;
-    redop_t mapped[MOST_MAPPED_OPS];
+    redop_t special[MOST_SPECIAL_OPS];
     saved_error_t settings = {0};
     redop_comm_options_t options = {.flags = REDOP_COMM_PATIENT | REDOP_COMM_NCCL_OPS |
                                              (any_path ? 0 : REDOP_COMM_FUSED_ONLY),
                                     .cancelled = &comm->stopped,
                                     .nccl_config = comm->has_config ? &comm->config.config : NULL,
-                                    .ops = mapped};
-    options.failure = error_save(&settings, ops_list_mapped(mapped, &options.op_count));
+                                    .ops = special};
+    options.failure = error_save(&settings, ops_list_special(special, &options.op_count));
     options.reason = settings.text;
     redop_status_t status = redop_comm_create_nccl_from(&made, comm->nccl, &options);
     free(settings.text);

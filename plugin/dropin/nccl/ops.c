@@ -14,7 +14,7 @@ static const char *const names[] = {"sum", "prod", "max", "min", "avg", "premuls
 /* What stands for one of NCCL's ops on one type. Made on first use, and kept. */
 typedef struct {
     atomic_bool made;
-    bool mapped, takes_scalar;
+    bool mapped, takes_scalar, takes_wire;
     redop_t op;
     saved_error_t error;
 } choice_t;
@@ -44,10 +44,17 @@ bool ops_any_served(void) {
 bool ops_policy_is_exact(void) { return policy.mode == POLICY_EXACT; }
 
 bool ops_take_any_path(void) {
-    return configure() != REDOP_OK || policy.mode != POLICY_FAST || policy.map.count;
+    return configure() != REDOP_OK || policy.mode != POLICY_FAST || policy.map.count ||
+           policy.wire != WIRE_EXACT;
 }
 
 static bool is_float(redop_type_t type) { return type >= REDOP_F16 && type <= REDOP_E5M2; }
+
+/* Losses, counts and norms are f32, and stay exact. */
+static bool takes_wire(int op, redop_type_t type) {
+    return policy.wire == WIRE_INT8 && (type == REDOP_BF16 || type == REDOP_F16) &&
+           (op == NCCL_OP_SUM || op == NCCL_OP_AVG || op == PREMULSUM);
+}
 
 /* The program sized its buffers for NCCL's op, and has no arguments to give but a PreMulSum's. */
 static redop_status_t check_fit(const redop_info_t *info, int op) {
@@ -77,9 +84,13 @@ static redop_status_t make_choice(choice_t *choice, int op, redop_type_t type) {
     TRY(redop_describe(name, type, &info));
     TRY(choice->mapped ? check_fit(&info, op) : REDOP_OK);
     choice->takes_scalar = op == PREMULSUM && (!choice->mapped || info.data_size == size);
+    choice->takes_wire = !choice->mapped && takes_wire(op, type);
     const uint64_t placeholder = UINT64_MAX;
-    redop_args_t args = {.size = sizeof args, .data = &placeholder, .data_size = info.data_size};
-    return redop_create(&choice->op, name, type, choice->takes_scalar ? &args : NULL);
+    redop_args_t args = {.size = sizeof args,
+                         .data = choice->takes_scalar ? &placeholder : NULL,
+                         .data_size = choice->takes_scalar ? info.data_size : 0,
+                         .flags = choice->takes_wire ? REDOP_WIRE_INT8 : 0};
+    return redop_create(&choice->op, name, type, &args);
 }
 
 static redop_status_t find_choice(const choice_t **found, int op, int type) {
@@ -97,12 +108,13 @@ static redop_status_t find_choice(const choice_t **found, int op, int type) {
 }
 
 /* A replacement that does not fit is refused by the calls that would use it. */
-redop_status_t ops_list_mapped(redop_t ops[MOST_MAPPED_OPS], size_t *count) {
+redop_status_t ops_list_special(redop_t ops[MOST_SPECIAL_OPS], size_t *count) {
     *count = 0;
     TRY(configure());
-    for (int i = 0; policy.map.count && i < MOST_MAPPED_OPS; i++) {
+    for (int i = 0; (policy.map.count || policy.wire != WIRE_EXACT) && i < MOST_SPECIAL_OPS; i++) {
         const choice_t *choice;
-        if (find_choice(&choice, i / NCCL_TYPES, i % NCCL_TYPES) == REDOP_OK && choice->mapped)
+        if (find_choice(&choice, i / NCCL_TYPES, i % NCCL_TYPES) == REDOP_OK &&
+            (choice->mapped || choice->takes_wire))
             ops[(*count)++] = choice->op;
     }
     return REDOP_OK;
@@ -166,7 +178,9 @@ redop_status_t ops_choose(nccl_call_t *call, bool *known) {
         call->served = choice->op;
         call->nccl_knows = !choice->mapped;
     }
-    call->only_if_fused = call->nccl_knows && policy.mode == POLICY_FAST;
+    call->only_if_fused =
+        call->nccl_knows && policy.mode == POLICY_FAST &&
+        !takes_wire(call->op < NCCL_BUILTIN_OPS ? call->op : PREMULSUM, (redop_type_t)call->type);
     return REDOP_OK;
 }
 

@@ -17,9 +17,10 @@ bool ops_policy_is_exact(void);
 /* Whether it serves some of them even where there is no fused path. */
 bool ops_take_any_path(void);
 
-/* The replacements that REDOP_MAP names, for every op and type. Fails if a setting is bad. */
-enum { MOST_MAPPED_OPS = (NCCL_BUILTIN_OPS + 1) * NCCL_TYPES };
-redop_status_t ops_list_mapped(redop_t ops[MOST_MAPPED_OPS], size_t *count);
+/* The ops that REDOP_MAP and REDOP_WIRE call for, which no general kernel stands in for. Fails if a
+ * setting is bad. */
+enum { MOST_SPECIAL_OPS = (NCCL_BUILTIN_OPS + 1) * NCCL_TYPES };
+redop_status_t ops_list_special(redop_t ops[MOST_SPECIAL_OPS], size_t *count);
 
 /* Forgets a handle that the program destroys. False if there was none. */
 bool ops_forget(nccl_comm_t key, int value);

@@ -97,7 +97,7 @@ void handshake_compare(uint32_t *objection, const handshake_t *handshake, int ra
 redop_status_t handshake_explain(uint32_t objection);
 
 static inline path_t path_by_message(const exchange_t *exchange) {
-    return exchange->by_nodes              ? VIA_MPI_NODES
+    return exchange->scheme != BY_FLAT     ? VIA_MPI_NODES
            : exchange->plan.shares_results ? VIA_MPI_TWO_SHOT
                                            : VIA_MPI_ONE_SHOT;
 }

@@ -30,7 +30,7 @@ static redop_status_t fold(void *context, subtree_t subtree, const void *const *
     return REDOP_OK;
 }
 
-static const carrier_t carrier = {send_bytes, receive_bytes, NULL, fold};
+static const carrier_t carrier = {send_bytes, receive_bytes, NULL, fold, NULL};
 
 /* About the size of the input, so that many calls in flight take no more than in MPI. */
 static size_t scratch_for_call(const shape_t *shape, const op_t *op, const settings_t *settings) {

@@ -36,7 +36,7 @@ redop_status_t gpu_launched(const call_t *call, redop_status_t status) {
 
 redop_status_t gpu_load_fold(const gpu_comm_t *comm, const op_t *op, subtree_t subtree,
                              bool takes_general) {
-    const kernel_key_t key = gpu_fold_key(op->variant, subtree);
+    const kernel_key_t key = gpu_fold_key(op, subtree);
     kernel_choice_t kernel;
     if (key.ranks == 0)
         TRY(kernel_get(&kernel.function, &(kernel_key_t){.kind = KERNEL_PUT}, &comm->device));
@@ -50,8 +50,7 @@ redop_status_t gpu_close_call(gpu_comm_t *comm, const call_t *call, tally_t tall
     char *output = call->recv;
     gpu_function_t kernel;
     TRY(kernel_get(&kernel, &(kernel_key_t){.kind = &KERNEL_GUARD[GUARD_CLOSE]}, &comm->device));
-    TRY(kernel_launch(kernel, 1, FOLD_THREADS, call->stream,
-                      (void *[]){&comm->status, &tally.own, &tally.votes, &tally.tallies,
-                                 &tally.weight, &failure, &output, &bytes}));
-    return order_end(&comm->order, call->stream);
+    return kernel_launch(kernel, 1, FOLD_THREADS, call->stream,
+                         (void *[]){&comm->status, &tally.state, &tally.own, &tally.votes,
+                                    &tally.tallies, &tally.weight, &failure, &output, &bytes});
 }

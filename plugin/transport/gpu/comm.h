@@ -7,6 +7,7 @@
 
 #include "cuda/kernels.h"
 #include "cuda/order.h"
+#include "kernels/collective/guard_abi.h"
 #include "nccl/config.h"
 #include "team/sockets.h"
 #include "team/verdict.h"
@@ -19,7 +20,7 @@ typedef struct messages messages_t;
 /* Set-up was given up, and NCCL may still use what it was given. */
 typedef enum { NOT_STUCK, STUCK_ON_STREAM, STUCK_IN_NCCL } stuck_t;
 
-typedef struct {
+typedef struct gpu_comm {
     struct redop_comm base;
     nccl_comm_t nccl; /* the caller's; used only to agree on things */
     kept_config_t config;
@@ -41,6 +42,9 @@ typedef struct {
     peer_t *peer; /* NULL unless that transport or the PCIe one is, or is being, connected */
     pcie_t *pcie; /* NULL unless that transport has been tried */
     messages_t *messages; /* NULL unless the NCCL transport is, or is being, connected */
+    /* The ranks of this node that the NCCL transport's first level joins, on a fused transport; or
+     * NULL. It shares this communicator's stream and status. */
+    struct gpu_comm *team;
 } gpu_comm_t;
 
 static inline gpu_comm_t *gpu_comm(redop_comm_t comm) { return (gpu_comm_t *)comm; }
@@ -59,13 +63,13 @@ redop_status_t gpu_load_fold(const gpu_comm_t *comm, const op_t *op, subtree_t s
 
 /* Votes that a call's last kernel counts: each of the `tallies` is the sum of `weight` of them. */
 typedef struct {
+    guard_state_t *state; /* NULL unless the call ran between guard kernels */
     call_record_t *own;
     uint64_t *votes;
     uint32_t tallies, weight;
 } tally_t;
 
-/* Fills the output with NaN if the communicator has failed or a vote is missing, and ends the
- * call's turn in comm->order. */
+/* Fills the output with NaN if the communicator has failed or a vote is missing. */
 redop_status_t gpu_close_call(gpu_comm_t *comm, const call_t *call, tally_t tally);
 
 /* What set-up learns of each rank. */

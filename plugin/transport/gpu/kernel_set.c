@@ -11,7 +11,7 @@ typedef struct {
     const network_t *network; /* of the NCCL transport */
     kernel_key_t *keys;
     size_t count;
-    variant_t *variant; /* whose kernels are being added */
+    const op_t *op; /* whose kernels are being added */
     bool if_wanted;
 } kernel_set_t;
 
@@ -28,21 +28,26 @@ static void add(kernel_set_t *set, kernel_key_t key) {
 }
 
 static void add_peer_kernels(kernel_set_t *set) {
-    if (variant_fits_lines(set->variant))
-        add(set, peer_kernel_key(set->variant, true, set->comm->base.ranks));
-    add(set, peer_kernel_key(set->variant, false, set->comm->base.ranks));
+    if (op_takes_ll(set->op))
+        add(set, peer_kernel_key(set->op, true, set->comm->base.ranks));
+    add(set, peer_kernel_key(set->op, false, set->comm->base.ranks));
 }
 
 static redop_status_t add_fold(void *data, subtree_t subtree) {
     kernel_set_t *set = data;
-    add(set, gpu_fold_key(set->variant, subtree));
+    add(set, gpu_fold_key(set->op, subtree));
     return REDOP_OK;
 }
 
 static void add_local_kernels(kernel_set_t *set) { add_fold(set, whole_tree(1)); }
 
 static void add_message_kernels(kernel_set_t *set) {
+    const int team = set->network->has_teams ? set->network->butterfly.team : 0;
     exchange_each_fold(set->network, add_fold, set);
+    if (team)
+        add(set, team_scatter_key(set->op, team));
+    if (team && set->op->wire.group)
+        add(set, team_gather_key(set->op, team));
 }
 
 static bool has_family(const redop_comm_options_t *options, general_family_t family) {
@@ -52,7 +57,7 @@ static bool has_family(const redop_comm_options_t *options, general_family_t fam
 static void add_each_op(kernel_set_t *set, const redop_comm_options_t *options,
                         void (*add_kernels)(kernel_set_t *)) {
     for (size_t i = 0; i < options->op_count; i++) {
-        set->variant = options->ops[i]->variant;
+        set->op = options->ops[i];
         add_kernels(set);
     }
     const general_op_t *general;
@@ -61,7 +66,7 @@ static void add_each_op(kernel_set_t *set, const redop_comm_options_t *options,
         if (!has_family(options, general->family) ||
             op_resolve(&op, general->definition->name, general->type->id, 0, true) != REDOP_OK)
             continue;
-        set->variant = op.variant;
+        set->op = &op;
         set->if_wanted = !general->common;
         add_kernels(set);
     }

@@ -117,7 +117,14 @@ static redop_status_t climb(round_t *round) {
         for (int k = 0; !swaps && k < count; k++)
             if (members[k] != rank && round->received[k].waits)
                 round->children[round->child_count++] = members[k];
-        merge(round, members, (subtree_t){count, (int)first, ranks, span > 1, !top});
+        merge(round, members,
+              (subtree_t){.sources = count,
+                          .first_rank = (int)first,
+                          .ranks = ranks,
+                          .reads_partials = span > 1,
+                          .writes_partials = !top,
+                          .span = (int)span,
+                          .reach = top ? INT_MAX : (int)width});
     }
     return REDOP_OK;
 }

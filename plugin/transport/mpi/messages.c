@@ -21,7 +21,7 @@ static redop_status_t fold(void *context, subtree_t subtree, const void *const *
     return REDOP_OK;
 }
 
-static const carrier_t carrier = {send_bytes, receive_bytes, NULL, fold};
+static const carrier_t carrier = {send_bytes, receive_bytes, NULL, fold, NULL};
 
 /* Gathers `size` bytes from each rank, packed, into comm->records. */
 static redop_status_t gather_records(host_comm_t *comm, const void *mine, size_t size) {

@@ -1,52 +1,84 @@
 /* Building the NCCL transport: a private communicator, already connected, and its scratch. */
 #include "base/util.h"
+#include "handle/create.h"
 #include "plan/tuning.h"
 #include "transport/gpu/agree.h"
 #include "transport/gpu/kernel_set.h"
 #include "transport/nccl/guard.h"
+#include "transport/nccl/letters.h"
+#include "transport/nccl/messages.h"
 #include "transport/nccl/watchdog.h"
 
-static redop_status_t place_ranks(gpu_comm_t *comm, const member_t *members) {
+static redop_status_t place_ranks(gpu_comm_t *comm, const member_t *members,
+                                  const butterfly_t *butterfly, bool has_teams) {
     messages_t *messages = comm->messages = calloc(1, sizeof *messages);
     if (!messages)
         return FAIL_NO_MEMORY();
-    size_t ranks = (size_t)comm->base.ranks;
     int in_process = 0;
-    for (size_t r = 0; r < ranks; r++)
+    for (int r = 0; r < comm->base.ranks; r++)
         in_process += members[r].process == members[comm->base.rank].process;
-    messages->siblings = siblings_join(comm->base.token, in_process);
-    uint64_t *nodes = malloc(ranks * sizeof *nodes);
-    messages->peers = malloc(ranks * sizeof *messages->peers);
-    bool allocated = nodes && messages->peers && messages->siblings;
-    for (size_t r = 0; allocated && r < ranks; r++)
-        nodes[r] = members[r].node;
-    if (allocated)
-        butterfly_make(&messages->network.butterfly, nodes, comm->base.ranks, comm->base.rank);
-    for (int r = 0; allocated && r < comm->base.ranks; r++)
-        if (butterfly_connects(&messages->network.butterfly, r))
-            messages->peers[messages->peer_count++] = r;
-    free(nodes);
-    return allocated ? REDOP_OK : FAIL_NO_MEMORY();
+    if (!(messages->siblings = siblings_join(comm->base.token, in_process)))
+        return FAIL_NO_MEMORY();
+    messages->network.butterfly = *butterfly;
+    messages->network.has_teams = has_teams;
+    if (has_teams) {
+        TRY(op_resolve(&messages->team_work.bytes, GATHER_OP, GATHER_TYPE, 0, true));
+        TRY(fork_create(&messages->team_work.fork));
+    }
+    return letters_plan(messages);
 }
 
+/* Returns the offset of the next `bytes` in the allocation. */
+static size_t take(size_t *total, size_t bytes) {
+    const size_t at = *total;
+    *total += round_up(bytes, 256);
+    return at;
+}
+
+/* The plans depend on the room for data, so that leaves out the letters, of which ranks have
+ * different numbers. They fit in the eighth that is left over. */
 static redop_status_t allocate(gpu_comm_t *comm, const settings_t *settings) {
     messages_t *messages = comm->messages;
-    const size_t ranks = (size_t)comm->base.ranks, alignment = 256;
-    const size_t records = ranks * sizeof(call_record_t);
-    const size_t control = round_up(records + ranks * sizeof *messages->votes, alignment);
-    if (settings->scratch_bytes < 2 * control)
+    letters_t *letters = &messages->letters;
+    const size_t ranks = (size_t)comm->base.ranks, peers = letters->peer_count;
+    size_t total = 0;
+    take(&total, ranks * sizeof(call_record_t));
+    const size_t votes = take(&total, ranks * sizeof *messages->votes);
+    const size_t state = take(&total, sizeof *messages->state);
+    if (settings->scratch_bytes < 2 * total)
         return FAIL(REDOP_INVALID,
                     "REDOP_SCRATCH is too small for %zu ranks; give at least %zu bytes", ranks,
-                    2 * control);
+                    2 * total);
+    const size_t eighth = round_down((settings->scratch_bytes - total) / 8, PLAN_MIN_SLOT_BYTES);
     messages->network.one_shot_bytes = settings->one_shot_bytes;
-    messages->network.scratch_bytes = min_size(settings->scratch_bytes - control, NCCL_ROUND_BYTES);
+    messages->network.scratch_bytes =
+        min_size((messages->network.has_teams ? 4 : 6) * eighth, NCCL_ROUND_BYTES);
+    messages->fusion.bytes = min_size(eighth, FUSION_BYTES);
     messages->bounce.chunk_bytes = messages->network.scratch_bytes;
-    TRY(CU(MemHostAlloc, &messages->records_seen, records, 0));
-    memset(messages->records_seen, 0, records);
-    TRY(CU(MemAlloc, &messages->records, control + messages->network.scratch_bytes));
-    messages->votes = (uint64_t *)(messages->records + ranks);
-    messages->network.scratch = (char *)messages->records + control;
-    return CU(MemsetD32Async, messages->records, 0, control / 4, comm->stream);
+    const size_t list = take(&total, peers * sizeof *letters->peers);
+    const size_t outbox = take(&total, peers * letters->bytes),
+                 inbox = take(&total, peers * letters->bytes);
+    const size_t fusion = take(&total, messages->fusion.bytes);
+    const size_t scratch = take(&total, messages->network.scratch_bytes);
+
+    TRY(CU(MemHostAlloc, &messages->heads_seen, (peers + 1) * sizeof(letter_head_t), 0));
+    TRY(CU(MemAlloc, &messages->records, total));
+    char *start = (char *)messages->records;
+    messages->votes = (uint64_t *)(start + votes);
+    messages->state = (guard_state_t *)(start + state);
+    letters->peers_there = (const int *)(start + list);
+    letters->outbox = start + outbox;
+    letters->inbox = start + inbox;
+    messages->fusion.buffer = start + fusion;
+    messages->network.scratch = start + scratch;
+    TRY(CU(MemsetD32Async, start, 0, fusion / 4, comm->stream));
+    /* A copy from pageable memory could wait for the device. */
+    memcpy(messages->heads_seen, letters->peers, peers * sizeof *letters->peers);
+    TRY(CU(MemcpyAsync, start + list, messages->heads_seen, peers * sizeof *letters->peers,
+           comm->stream));
+    TRY(await_setup_stream(comm));
+    memset(messages->heads_seen, 0, (peers + 1) * sizeof(letter_head_t));
+    return REDOP_OK;
 }
 
 typedef struct {
@@ -54,9 +86,9 @@ typedef struct {
     size_t amount;
 } warm_up_t;
 
-static int post_handshake(void *data) {
+static int post_letters(void *data) {
     const warm_up_t *up = data;
-    return guard_post_handshake(up->comm, up->comm->stream);
+    return letters_swap_all(up->comm, up->comm->stream);
 }
 
 static int post_vote(void *data) {
@@ -80,8 +112,8 @@ static redop_status_t run(gpu_comm_t *comm, int (*post)(void *), size_t amount) 
  * by size. Here that cannot block a call that should be asynchronous. */
 static redop_status_t warm_up(gpu_comm_t *comm) {
     const network_t *network = &comm->messages->network;
-    bool gathers = !comm->rules.restricts_collectives && comm->base.ranks <= MAX_FLAT_RANKS;
-    TRY(run(comm, post_handshake, 0));
+    bool gathers = !comm->rules.restricts_collectives && !network->butterfly.levels;
+    TRY(run(comm, post_letters, 0));
     for (size_t step = 0; step < guard_vote_steps(comm); step++)
         TRY(run(comm, post_vote, step));
     for (size_t bytes = network->scratch_bytes / (size_t)comm->base.ranks; gathers && bytes >= KIB;
@@ -129,8 +161,9 @@ static redop_status_t create_by_id(gpu_comm_t *comm, nccl_config_t config) {
 }
 
 redop_status_t message_connect(gpu_comm_t *comm, const member_t *members,
+                               const butterfly_t *butterfly, bool has_teams,
                                const settings_t *settings, const redop_comm_options_t *options) {
-    redop_status_t status = place_ranks(comm, members);
+    redop_status_t status = place_ranks(comm, members, butterfly, has_teams);
     if (status == REDOP_OK) {
         load_message_kernels(comm, &comm->messages->network, options);
         status = allocate(comm, settings);
@@ -161,14 +194,21 @@ void message_disconnect(gpu_comm_t *comm, bool with_device) {
     if (!messages)
         return;
     watchdog_stop(comm);
+    if (with_device && comm->stream) /* The watchdog may have left copies there. */
+        cu.StreamSynchronize(comm->stream);
     if (with_device)
         siblings_leave(messages->siblings, messages->nccl, messages->in_graphs);
     if (with_device && messages->records)
         cu.MemFree(messages->records);
-    if (with_device && messages->records_seen)
-        cu.MemFreeHost(messages->records_seen);
+    if (with_device && messages->heads_seen)
+        cu.MemFreeHost(messages->heads_seen);
     bounce_close(&messages->bounce, with_device);
-    free(messages->peers);
+    if (with_device)
+        fork_destroy(&messages->team_work.fork);
+    free(messages->team_work.calls);
+    free(messages->team_work.parts);
+    free(messages->letters.peers);
+    free(messages->letters.levels);
     free(messages);
     comm->messages = NULL;
 }

@@ -2,66 +2,29 @@
 #include "transport/nccl/messages.h"
 
 #include "base/util.h"
-#include "cuda/fold.h"
-#include "plan/exchange.h"
+#include "transport/nccl/carrier.h"
+#include "transport/nccl/fusion.h"
 #include "transport/nccl/guard.h"
+#include "transport/nccl/letters.h"
+#include "transport/nccl/team_work.h"
 #include "transport/nccl/watchdog.h"
 
-static messages_t *messages_of(const call_t *call) { return gpu_comm(call->comm)->messages; }
-
-static bool is_captured(const call_t *call) {
-    return order_is_capturing(&gpu_comm(call->comm)->order);
+static path_t path_of(const exchange_t *exchange, const network_t *network) {
+    if (network->has_teams)
+        return exchange->is_short ? VIA_NODES_FUSED_ONE_SHOT : VIA_NODES_FUSED;
+    return exchange->scheme != BY_FLAT     ? VIA_NODES
+           : exchange->plan.shares_results ? VIA_NCCL_TWO_SHOT
+                                           : VIA_NCCL_ONE_SHOT;
 }
-
-static redop_status_t send_bytes(void *context, const void *from, size_t bytes, int peer) {
-    const call_t *call = context;
-    if (is_captured(call))
-        TRY(bounce_send(&messages_of(call)->bounce, &from, bytes, call->stream));
-    return NCCL(Send, from, bytes, NCCL_BYTE, peer, messages_of(call)->nccl, call->stream);
-}
-
-static redop_status_t receive_bytes(void *context, void *to, size_t bytes, int peer) {
-    const call_t *call = context;
-    if (is_captured(call))
-        TRY(bounce_receive(&messages_of(call)->bounce, &to, bytes));
-    return NCCL(Recv, to, bytes, NCCL_BYTE, peer, messages_of(call)->nccl, call->stream);
-}
-
-static redop_status_t gather_bytes(void *context, const void *part, void *all, size_t bytes) {
-    const call_t *call = context;
-    return NCCL(AllGather, part, all, bytes, NCCL_BYTE, messages_of(call)->nccl, call->stream);
-}
-
-static redop_status_t fold(void *context, subtree_t subtree, const void *const *src, void *dst,
-                           size_t count) {
-    const call_t *call = context;
-    gpu_comm_t *comm = gpu_comm(call->comm);
-    fold_launch_t launch = {
-        .device = &comm->device,
-        .stream = call->stream,
-        .max_blocks = min_size(comm->blocks, call->max_blocks),
-        .takes_general = true,
-        .records = op_travelling_size(&call->op) ? comm->messages->records : NULL,
-        .status = comm->status,
-        .failure = failure_of_rank(FAILED_ZERO_DIVISOR, (uint32_t)comm->base.rank)};
-    return gpu_fold(&launch, &call->op, subtree, src, dst, count);
-}
-
-static const carrier_t carrier = {send_bytes, receive_bytes, gather_bytes, fold};
-static const carrier_t carrier_without_collectives = {send_bytes, receive_bytes, NULL, fold};
 
 static redop_status_t plan_call(exchange_t *exchange, call_t *call) {
     const gpu_comm_t *comm = gpu_comm(call->comm);
-    *exchange = (exchange_t){.context = call};
+    *exchange = (exchange_t){.context = call, .is_short = true};
     if (call->shape.count) {
-        *exchange = call_exchange(
-            call, comm->rules.restricts_collectives ? &carrier_without_collectives : &carrier,
-            &comm->messages->network);
+        *exchange = call_exchange(call, nccl_carrier(comm), &comm->messages->network);
         TRY(exchange_plan(exchange));
     }
-    call->path = exchange->by_nodes              ? VIA_NODES
-                 : exchange->plan.shares_results ? VIA_NCCL_TWO_SHOT
-                                                 : VIA_NCCL_ONE_SHOT;
+    call->path = path_of(exchange, &comm->messages->network);
     return REDOP_OK;
 }
 
@@ -76,76 +39,116 @@ static redop_status_t load_fold(void *data, subtree_t subtree) {
     return gpu_load_fold(loading->comm, loading->op, subtree, loading->takes_general);
 }
 
+static redop_status_t load_all(const gpu_comm_t *comm, const op_t *op, bool takes_general) {
+    const network_t *network = &comm->messages->network;
+    TRY(network->has_teams ? team_work_load(comm, op, takes_general) : REDOP_OK);
+    return exchange_each_fold(network, load_fold, &(loading_t){comm, op, takes_general});
+}
+
 static redop_status_t prepare(redop_comm_t base, const op_t *op) {
     const gpu_comm_t *comm = gpu_comm(base);
     ON_DEVICE(&comm->device);
-    return exchange_each_fold(&comm->messages->network, load_fold, &(loading_t){comm, op, false});
+    return load_all(comm, op, false);
 }
 
-/* This plan is not kept: it points into the call, which a group moves. */
+/* This plan is not kept: it points into the call, which a group moves or makes part of another. */
 static redop_status_t admit(call_t *call) {
     const gpu_comm_t *comm = gpu_comm(call->comm);
     ON_DEVICE(&comm->device);
     exchange_t exchange;
-    loading_t loading = {comm, &call->op, true};
     TRY(gpu_check_buffers(call));
     TRY(plan_call(&exchange, call));
-    return exchange.by_nodes ? exchange_each_fold(&comm->messages->network, load_fold, &loading)
-                             : load_fold(&loading, whole_tree(comm->base.ranks));
+    return load_all(comm, &call->op, true);
 }
 
-/* A call's steps are the exchange's, with the handshake in the first, and then the vote's. A call
- * without data has nothing that could be spoilt, and so has no vote. */
+/* The call that goes over the network. */
+static call_t *running(call_t *call) {
+    return call->fused_calls ? &messages_of(call)->fusion.call : call;
+}
+
+/* A call's steps are the exchange's, and then the vote's. A call without data has only letters. */
 static size_t step_count(const gpu_comm_t *comm) {
-    const size_t steps = comm->messages->exchange.steps;
-    return steps ? steps + guard_vote_steps(comm) : 1;
+    const exchange_t *exchange = &comm->messages->exchange;
+    return exchange->is_short ? max_size(exchange->steps, 1)
+                              : exchange->steps + guard_vote_steps(comm);
 }
 
-/* A captured step may allocate bounce buffers. */
-static redop_status_t post_step(const exchange_t *exchange, const call_t *call) {
-    if (!is_captured(call))
-        return exchange_post(exchange, call->step);
-    const int mode = relaxed_capture_enter();
-    const redop_status_t status = exchange_post(exchange, call->step);
-    relaxed_capture_leave(mode);
-    return status;
+static redop_status_t post_empty_call(gpu_comm_t *comm, const call_t *call) {
+    const butterfly_t *b = &comm->messages->network.butterfly;
+    if (comm->messages->network.has_teams) {
+        const subtree_t team = {.first_rank = b->rank / b->team * b->team, .ranks = b->ranks};
+        TRY(team_work_add(call, &(team_move_t){.gathers = true, .subtree = team, .receiver = -1}));
+        TRY(team_work_launch(call, false));
+    }
+    return letters_post(comm, call, EVERY_LEVEL);
+}
+
+static redop_status_t post_exchange(gpu_comm_t *comm, const call_t *call, size_t step) {
+    messages_t *messages = comm->messages;
+    const exchange_t *exchange = &messages->exchange;
+    messages->step_messages = 0;
+    if (exchange->steps == 0)
+        return post_empty_call(comm, call);
+    TRY(!exchange->is_short && step == 0 ? letters_post(comm, call, EVERY_LEVEL) : REDOP_OK);
+    TRY(exchange_post(exchange, step));
+    const bool is_teams = messages->network.has_teams &&
+                          (step == 0 || step == (size_t)messages->network.butterfly.levels);
+    TRY(exchange->is_short && !is_teams ? letters_post(comm, call, (int)step) : REDOP_OK);
+    return team_work_launch(call, messages->step_messages != 0);
+}
+
+static redop_status_t begin_call(gpu_comm_t *comm, call_t *call) {
+    comm->messages->fusion.call.recv = NULL;
+    TRY(fusion_visit_streams(call));
+    TRY(order_begin(&comm->order, call->stream));
+    comm->messages->in_graphs |= order_is_capturing(&comm->order);
+    TRY(call->fused_calls ? fusion_pack(call) : REDOP_OK);
+    return plan_call(&comm->messages->exchange, running(call));
 }
 
 static redop_status_t post_messages(gpu_comm_t *comm, call_t *call) {
     ON_DEVICE(&comm->device);
-    exchange_t *exchange = &comm->messages->exchange;
-    TRY(call->step == 0 ? order_begin(&comm->order, call->stream) : REDOP_OK);
+    const exchange_t *exchange = &comm->messages->exchange;
+    TRY(call->step == 0 ? begin_call(comm, call) : REDOP_OK);
     if (!comm->messages->nccl)
         return comm_explain(gpu_failure(call->comm));
-    comm->messages->in_graphs |= order_is_capturing(&comm->order);
-    if (call->step == 0) {
-        TRY(plan_call(exchange, call));
-        TRY(guard_open(comm, call));
-    }
-    if (call->step < exchange->steps)
-        return post_step(exchange, call);
-    return exchange->steps
-               ? nccl_status(guard_post_vote(comm, call->stream, call->step - exchange->steps),
-                             "the vote")
-               : REDOP_OK;
+    if (call->step > 0 && call->step >= exchange->steps)
+        return nccl_status(guard_post_vote(comm, call->stream, call->step - exchange->steps),
+                           "the vote");
+    if (!order_is_capturing(&comm->order))
+        return post_exchange(comm, running(call), call->step);
+    const int mode = relaxed_capture_enter(); /* A captured step may allocate bounce buffers. */
+    const redop_status_t status = post_exchange(comm, running(call), call->step);
+    relaxed_capture_leave(mode);
+    return status;
 }
 
-static redop_status_t close_without_vote(gpu_comm_t *comm, const call_t *call) {
+static redop_status_t end_call(gpu_comm_t *comm, call_t *call, bool voted) {
     ON_DEVICE(&comm->device);
-    return guard_close(comm, call, false);
+    const bool is_packed = call->fused_calls && running(call)->recv;
+    TRY(fork_join(&comm->messages->team_work.fork, call->stream));
+    TRY(guard_close(comm, is_packed ? running(call) : call, voted));
+    TRY(is_packed ? fusion_unpack(call) : REDOP_OK);
+    TRY(order_end(&comm->order, call->stream));
+    return fusion_visit_streams(call);
 }
 
 /* A call that cannot go on may have written part of its output. */
 static redop_status_t give_up(call_t *call, redop_status_t status) {
+    messages_t *messages = messages_of(call);
     saved_error_t cause = {0};
     error_save(&cause, gpu_launched(call, status));
-    close_without_vote(gpu_comm(call->comm), call);
+    messages->team_work.count = messages->letters.message_count[false] =
+        messages->letters.message_count[true] = 0;
+    end_call(gpu_comm(call->comm), call, false);
     return error_take(&cause);
 }
 
 /* NCCL's groups nest, so nothing is launched until the last flush of a step. The lock is held from
  * post to advance, or to a flush that ends the call. */
 static redop_status_t post(call_t *call) {
+    if (call->launched)
+        return REDOP_OK;
     pthread_mutex_lock(&messages_of(call)->lock);
     nccl.GroupStart();
     redop_status_t status = post_messages(gpu_comm(call->comm), call);
@@ -154,6 +157,8 @@ static redop_status_t post(call_t *call) {
 }
 
 static redop_status_t flush(call_t *call) {
+    if (call->launched)
+        return REDOP_OK;
     messages_t *messages = messages_of(call);
     messages->launch = nccl.GroupEnd();
     if (messages->posted &&
@@ -167,19 +172,24 @@ static redop_status_t flush(call_t *call) {
     return give_up(call, status);
 }
 
-static redop_status_t finish_step(gpu_comm_t *comm, const call_t *call) {
+static redop_status_t finish_step(gpu_comm_t *comm, call_t *call) {
     ON_DEVICE(&comm->device);
     const exchange_t *exchange = &comm->messages->exchange;
     TRY(bounce_end_step(&comm->messages->bounce, call->stream));
+    TRY(letters_open(comm, call));
     TRY(call->step < exchange->steps ? exchange_finish(exchange, call->step) : REDOP_OK);
-    TRY(call->step + 1 == max_size(exchange->steps, 1) ? guard_decide(comm, call) : REDOP_OK);
-    return call->step + 1 == step_count(comm) ? guard_close(comm, call, exchange->steps != 0)
+    TRY(fork_join(&comm->messages->team_work.fork, call->stream));
+    TRY(call->step + 1 == exchange->steps && !exchange->is_short ? guard_decide(comm, call)
+                                                                 : REDOP_OK);
+    return call->step + 1 == step_count(comm) ? end_call(comm, call, !exchange->is_short)
                                               : REDOP_OK;
 }
 
 static redop_status_t advance(call_t *call, bool *done) {
     messages_t *messages = messages_of(call);
-    *done = call->step + 1 == step_count(gpu_comm(call->comm));
+    *done = call->launched || call->step + 1 == step_count(gpu_comm(call->comm));
+    if (call->launched)
+        return REDOP_OK;
     /* Only with NCCL_COMM_BLOCKING=0 is the launch still under way. */
     int result = messages->nccl
                      ? nccl_settle(messages->nccl, NCCL_IN_PROGRESS, comm_deadline(call->comm))
@@ -200,6 +210,7 @@ static void fail(redop_comm_t comm, uint32_t failure) {
 }
 
 const transport_t message_transport = {.admit = admit,
+                                       .plan = fusion_plan,
                                        .post = post,
                                        .flush = flush,
                                        .advance = advance,

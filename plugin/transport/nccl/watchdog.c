@@ -37,19 +37,22 @@ static uint32_t call_edges(const gpu_comm_t *comm) {
     return __atomic_load_n(&comm->status->call_edges, __ATOMIC_RELAXED);
 }
 
-/* Looks at the handshakes that the last look fetched, and fetches them again. It never waits, as
- * the copy may be queued behind the very call. Returns a failure_word, or 0. */
-static uint32_t look_at_handshakes(gpu_comm_t *comm, uint32_t call) {
-    messages_t *messages = comm->messages;
-    const uint32_t rank = (uint32_t)comm->base.rank;
+/* Looks at the letters that the last look fetched, and fetches them again. It never waits, as the
+ * copy may be queued behind the very call. Returns a failure_word, or 0. */
+static uint32_t look_at_letters(gpu_comm_t *comm, uint32_t call) {
+    const messages_t *messages = comm->messages;
+    const letters_t *letters = &messages->letters;
+    call_record_t *own = &messages->heads_seen[letters->peer_count].record;
     if (cu.StreamQuery(comm->stream) != 0)
         return 0;
     uint32_t failure = 0;
-    for (size_t i = 0;
-         !failure && messages->records_seen[rank].number == call && i < messages->peer_count; i++)
-        failure = compare_records(messages->records_seen, rank, (uint32_t)messages->peers[i]);
-    cu.MemcpyAsync(messages->records_seen, messages->records,
-                   (size_t)comm->base.ranks * sizeof *messages->records, comm->stream);
+    for (size_t i = 0; !failure && own->number == call && i < letters->peer_count; i++)
+        failure = failure_in_letter(own, (uint32_t)comm->base.rank, &messages->heads_seen[i],
+                                    (uint32_t)letters->peers[i]);
+    for (size_t i = 0; i < letters->peer_count; i++)
+        cu.MemcpyAsync(&messages->heads_seen[i], letters->inbox + i * letters->bytes,
+                       sizeof(letter_head_t), comm->stream);
+    cu.MemcpyAsync(own, &messages->records[comm->base.rank], sizeof *own, comm->stream);
     return failure;
 }
 
@@ -69,11 +72,11 @@ static void watch_calls(gpu_comm_t *comm) {
             deadline = edges % 2 ? comm_deadline(&comm->base) : INFINITY;
         seen = edges;
         /* A copy may catch a record half written, so only two alike count. */
-        uint32_t mismatch = stalled ? look_at_handshakes(comm, edges) : 0;
+        uint32_t mismatch = stalled ? look_at_letters(comm, edges) : 0;
         bool differs = mismatch && mismatch == suspected;
         suspected = mismatch;
         /* Between calls, an error may only mean that a peer has finished. In one, it may come of
-         * messages that differ in size, which the handshakes explain better. */
+         * messages that differ in size, which the letters explain better. */
         errors = stalled && nccl_has_failed(messages) ? errors + 1 : 0;
         if (differs)
             gpu_set_failure(&comm->base, mismatch);
@@ -84,12 +87,17 @@ static void watch_calls(gpu_comm_t *comm) {
     }
 }
 
-/* After a fault that the call itself has found, the other ranks need its handshake and its vote. */
+/* After a fault that the call itself has found, the other ranks need its letters and its vote. A
+ * team's kernel finds one before any letter is sealed, and then pauses. */
 static void let_call_end(gpu_comm_t *comm) {
-    const uint32_t kind = failure_kind(gpu_failure(&comm->base)), edges = call_edges(comm);
+    const uint32_t kind = failure_kind(gpu_failure(&comm->base));
+    if (kind != FAILED_MISMATCH && kind != FAILED_LOCALLY && kind != FAILED_ZERO_DIVISOR)
+        return;
+    if (comm->messages->network.has_teams)
+        sleep_microseconds(20000);
+    const uint32_t edges = call_edges(comm);
     const double deadline = seconds_now() + 0.5;
-    while ((kind == FAILED_MISMATCH || kind == FAILED_LOCALLY || kind == FAILED_ZERO_DIVISOR) &&
-           edges % 2 && call_edges(comm) == edges && seconds_now() < deadline)
+    while (edges % 2 && call_edges(comm) == edges && seconds_now() < deadline)
         sleep_microseconds(1000);
 }
 
@@ -100,6 +108,8 @@ static void *watch(void *data) {
     watch_calls(comm);
     /* The failure is set first, so no rank votes for a call that the abort has spoilt. */
     if (gpu_failure(&comm->base)) {
+        if (comm->messages->network.has_teams)
+            comm->team->base.transport->fail(&comm->team->base, gpu_failure(&comm->base));
         let_call_end(comm);
         abort_nccl(comm->messages);
     }

@@ -4,7 +4,7 @@
 #ifndef REDOP_TRANSPORT_NCCL_WATCHDOG_H
 #define REDOP_TRANSPORT_NCCL_WATCHDOG_H
 
-#include "transport/nccl/messages.h"
+#include "transport/nccl/state.h"
 
 redop_status_t watchdog_start(gpu_comm_t *comm);
 /* To have it act on a failure at once. */

@@ -69,7 +69,7 @@ static redop_status_t run_call(trial_t *trial, collective_t collective) {
     const size_t shares = collective == REDUCE_SCATTER ? (size_t)comm->base.ranks : 1;
     const size_t count = round_down(CPU_FOLD_TRIAL_BYTES / 2 / shares, MAX_LANES);
     call_t call = {.comm = &comm->base,
-                   .shape = {collective, comm->base.ranks, 0, count, NULL, 2, 2},
+                   .shape = {collective, comm->base.ranks, 0, count, NULL, 2, 2, 0},
                    .send = trial->buffer.base,
                    .stream = comm->stream,
                    .max_blocks = SIZE_MAX,

@@ -5,7 +5,7 @@
 #include "transport/peer/stages.h"
 
 static bool suits_cpu(const pcie_t *pcie, const call_t *call) {
-    if (call->plan.is_ll || !pcie->cpu_collectives[call->shape.collective] ||
+    if (call->plan.is_ll || call->op.wire.group || !pcie->cpu_collectives[call->shape.collective] ||
         call_input_bytes(call) < pcie->cpu_least_bytes)
         return false;
     const int op = general_op_index(call->op.variant);
@@ -23,9 +23,11 @@ static bool may_be_captured(const call_t *call) {
 /* Each tile of this rank's shard is a job. */
 static size_t jobs_of(const call_t *call) {
     const work_shape_t shape = peer_work_shape(&call->plan);
-    const shard_t own = shard_of(&shape, call->shape.offsets, (uint32_t)call->comm->rank,
-                                 (uint32_t)call->comm->ranks);
-    return divide_up(own.count, shape.tile);
+    const int rank = call->comm->rank;
+    const size_t own = call->shape.offsets
+                           ? shape_output(&call->shape, rank).count
+                           : shard_of(&shape, (uint32_t)rank, (uint32_t)call->comm->ranks).count;
+    return divide_up(own, shape.tile);
 }
 
 /* The threads hear of every call before any is launched, since a later launch may block. */

@@ -4,7 +4,7 @@
 
 redop_status_t peer_kernel(kernel_choice_t *kernel, gpu_comm_t *comm, const op_t *op, bool is_ll,
                            bool takes_general) {
-    const kernel_key_t key = peer_kernel_key(op->variant, is_ll, comm->base.ranks);
+    const kernel_key_t key = peer_kernel_key(op, is_ll, comm->base.ranks);
     kernel->general_op = -1;
     if (!is_ll && multimem_takes(comm, op))
         return multimem_get(&kernel->function, comm, op);
@@ -14,7 +14,7 @@ redop_status_t peer_kernel(kernel_choice_t *kernel, gpu_comm_t *comm, const op_t
 
 redop_status_t peer_load(gpu_comm_t *comm, const op_t *op, bool takes_general) {
     kernel_choice_t kernel;
-    if (variant_fits_lines(op->variant))
+    if (op_takes_ll(op))
         TRY(peer_kernel(&kernel, comm, op, true, takes_general));
     return peer_kernel(&kernel, comm, op, false, takes_general);
 }

@@ -20,6 +20,11 @@ static bool share_a_launch(const call_t *a, const call_t *b) {
 }
 
 static redop_status_t kernel_of(kernel_choice_t *kernel, gpu_comm_t *comm, const call_t *call) {
+    if (call->part) {
+        const kernel_key_t key =
+            (call->part->gathers ? team_gather_key : team_scatter_key)(&call->op, comm->base.ranks);
+        return kernel_choose(kernel, &key, &comm->device);
+    }
     if (!call->folds_on_cpu)
         return peer_kernel(kernel, comm, &call->op, call->plan.is_ll, true);
     const kernel_key_t key = cpu_fold_kernel_key();
@@ -40,7 +45,8 @@ static redop_status_t launch(gpu_comm_t *comm, call_t *first) {
     list_end(builder);
 
     list_head_t *head = &builder->list.head;
-    TRY(order_begin(&comm->order, first->stream));
+    /* A team's call runs in its communicator's turn. */
+    TRY(first->part ? REDOP_OK : order_begin(&comm->order, first->stream));
     if (builder->has_direct_call) {
         peer_recount(comm);
         head->number = comm->peer->direct_launches = comm->peer->direct_launches % INT32_MAX + 1;
@@ -50,7 +56,7 @@ static redop_status_t launch(gpu_comm_t *comm, call_t *first) {
     TRY(kernel_launch_early(&comm->device, kernel.function, min_size(head->turns, head->channels),
                             PEER_THREADS, comm->rules.sync_domain, first->stream, &builder->list,
                             builder->bytes));
-    return order_end(&comm->order, first->stream);
+    return first->part ? REDOP_OK : order_end(&comm->order, first->stream);
 }
 
 redop_status_t peer_advance(call_t *call, bool *done) {

@@ -2,10 +2,8 @@
 #include "transport/peer/multimem.h"
 #include "transport/peer/stages.h"
 
-/* Every rank must answer alike, so this asks nothing of streams or buffers. */
 static bool share_a_list(const call_t *a, const call_t *b) {
-    return a->op.named->signature == b->op.named->signature && a->op.type == b->op.type &&
-           a->op.variant->f32_output == b->op.variant->f32_output && a->max_blocks == b->max_blocks;
+    return call_ops_are_alike(a, b) && (!a->part || a->part->gathers == b->part->gathers);
 }
 
 /* The switch adds in an order of its own, so a call's neighbours must not decide if it goes there.
@@ -13,6 +11,8 @@ static bool share_a_list(const call_t *a, const call_t *b) {
 static void plan_list(const gpu_comm_t *comm, call_t *first) {
     scratch_layout_t layout = comm->peer->layout;
     const bool has_switch = multimem_takes(comm, &first->op);
+    if (first->part)
+        layout.ll_bytes = 0; /* A team's kernels are all Simple. */
     if (has_switch)
         layout.slot_bytes /= 2; /* a slot then holds a tile and its result */
     peer_plan_list(&first->plan, &layout, variant_lanes(first->op.variant), first->max_blocks,

@@ -23,7 +23,8 @@ static bool has_form(const char *op, redop_type_t type) {
 /* GPUs on one switch are of one architecture, so every rank answers alike. */
 bool multimem_takes(const gpu_comm_t *comm, const op_t *op) {
     const variant_t *variant = op->variant;
-    if (!comm->peer->multimem || !variant->definition->switch_form || variant->f32_output)
+    if (!comm->peer->multimem || !variant->definition->switch_form || variant->f32_output ||
+        op->wire.group)
         return false;
     bool stand_in = comm->peer->multimem == MULTIMEM_STAND_IN;
     bool wraps = (op->named->traits & OP_AVERAGES) &&

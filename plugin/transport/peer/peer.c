@@ -21,10 +21,8 @@ static redop_status_t tell_peers(gpu_comm_t *comm) {
 }
 
 static void fail(redop_comm_t comm, uint32_t failure) {
-    bool first = gpu_failure(comm) == 0;
     gpu_set_failure(comm, failure);
-    if (first)
-        tell_peers(gpu_comm(comm));
+    tell_peers(gpu_comm(comm));
 }
 
 const transport_t peer_transport = {.admit = peer_admit,

@@ -39,6 +39,11 @@ struct peer {
     list_builder_t builder; /* It is too large for a thread with a small stack. */
 };
 
+/* Where this rank's kernels note a failure, in its GPU's memory. */
+static inline const uint32_t *peer_failure_word(const gpu_comm_t *comm) {
+    return &((const scratch_header_t *)comm->peer->scratch.own)->failure;
+}
+
 extern const transport_t peer_transport;
 
 /* Collective: fails on all ranks or on none. With REDOP_UNSUPPORTED it leaves nothing behind, and

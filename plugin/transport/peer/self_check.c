@@ -40,7 +40,7 @@ static redop_status_t run_round(gpu_comm_t *comm, size_t round) {
     redop_status_t status = REDOP_OK;
     for (size_t k = 0; k < COUNT_OF(counts) && status == REDOP_OK; values += counts[k++]) {
         call_t call = {.comm = &comm->base,
-                       .shape = {ALLREDUCE, comm->base.ranks, 0, counts[k], NULL, 4, 4},
+                       .shape = {ALLREDUCE, comm->base.ranks, 0, counts[k], NULL, 4, 4, 0},
                        .send = (char *)values,
                        .recv = (char *)values,
                        .stream = comm->stream,

@@ -1,6 +1,7 @@
 #include "transport/peer/work_list.h"
 
 #include "base/util.h"
+#include "op/wire.h"
 #include "transport/peer/multimem.h"
 #include "transport/peer/register.h"
 
@@ -29,6 +30,18 @@ static bool takes_switch(const gpu_comm_t *comm, const call_t *call) {
     return !call->plan.is_ll && multimem_takes(comm, &call->op);
 }
 
+static void describe_fold(list_head_t *head, const call_t *call) {
+    const team_part_t *part = call->part;
+    const subtree_t subtree = part ? part->subtree : whole_tree(head->ranks);
+    head->first_rank = subtree.first_rank;
+    head->all_ranks = subtree.ranks;
+    head->spoilt = part ? part->spoilt : NULL;
+    if (part)
+        head->widening = call->op.variant->layout.acc_size / (uint32_t)op_in_size(&call->op);
+    if (call->op.wire.group)
+        head->wire = wire_stage_of(&call->op, subtree);
+}
+
 void list_begin(list_builder_t *builder, const gpu_comm_t *comm, const call_t *first,
                 int general_op) {
     const peer_t *peer = comm->peer;
@@ -49,57 +62,30 @@ void list_begin(list_builder_t *builder, const gpu_comm_t *comm, const call_t *f
     builder->bytes = sizeof(list_head_t);
     builder->has_direct_call = false;
     builder->comm = comm;
-    builder->works = builder->record_count = 0;
-    const span_t none = {UINTPTR_MAX, 0};
-    builder->hull = (footprint_t){none, none, none};
+    builder->record_count = 0;
+    footprints_clear(&builder->footprints);
+    describe_fold(&builder->list.head, first);
     if (takes_switch(comm, first))
         builder->list.head.window_at = append(builder, &peer->switch_addresses,
                                               (1 + (size_t)comm->base.ranks) * sizeof(char *));
 }
 
-static span_t span_of(const void *start, size_t bytes) {
-    return start && bytes ? (span_t){(uintptr_t)start, (uintptr_t)start + bytes}
-                          : (span_t){UINTPTR_MAX, 0};
-}
-
-static bool spans_meet(span_t a, span_t b) { return a.begin < b.end && b.begin < a.end; }
-
-static void widen(span_t *hull, span_t span) {
-    *hull = (span_t){min_size(hull->begin, span.begin), max_size(hull->end, span.end)};
-}
-
-static bool writes_into(const footprint_t *writer, const footprint_t *other) {
-    return spans_meet(writer->output, other->input) || spans_meet(writer->output, other->args) ||
-           spans_meet(writer->output, other->output);
-}
-
-static bool conflict(const footprint_t *a, const footprint_t *b) {
-    return writes_into(a, b) || writes_into(b, a);
-}
-
-/* The calls of one launch run side by side. Most lie outside the hull of the earlier ones. */
-static bool claim_memory(list_builder_t *builder, const call_t *call) {
-    const footprint_t own = {span_of(call->send, call_input_bytes(call)),
-                             span_of(call->op.device, op_device_args_size(&call->op)),
-                             span_of(call->recv, call_output_bytes(call))};
-    if (conflict(&own, &builder->hull))
-        for (size_t i = 0; i < builder->works; i++)
-            if (conflict(&own, &builder->footprints[i]))
-                return false;
-    builder->footprints[builder->works++] = own;
-    widen(&builder->hull.input, own.input);
-    widen(&builder->hull.args, own.args);
-    widen(&builder->hull.output, own.output);
-    return true;
-}
-
 static bool has_room(const list_builder_t *builder, const call_t *call) {
-    const size_t tables = 2 + (call->shape.offsets != NULL); /* Two views, and the bounds. */
-    const size_t by_rank = tables * ((size_t)call->shape.ranks + 1) * sizeof(uint64_t);
+    const size_t shards = call->shape.offsets || call->part ? sizeof(shard_t) : 0;
+    const size_t by_rank =
+        (size_t)call->shape.ranks * (2 * sizeof(uint64_t) + shards); /* two views */
     const size_t args = round_up(sizeof(kernel_args_t) + op_args_size(&call->op), sizeof(uint64_t));
     const size_t turns = (builder->list.head.turns + call->plan.blocks) * sizeof(turn_t);
     return builder->bytes + sizeof(work_t) + sizeof(work_shape_t) + args + by_rank + turns <=
            WORK_LIST_BYTES;
+}
+
+static shard_t shard_in(const call_t *call, const work_shape_t *shape, uint32_t owner) {
+    const size_t *offsets = call->shape.offsets;
+    if (call->part)
+        return call->part->shards[owner];
+    return offsets ? (shard_t){offsets[owner], offsets[owner + 1] - offsets[owner]}
+                   : shard_of(shape, owner, (uint32_t)call->shape.ranks);
 }
 
 /* This is only our half of the answer: the kernel learns the other ranks' and decides. */
@@ -110,17 +96,16 @@ static bool offer_buffers(list_builder_t *builder, work_t *work, const call_t *c
     const registration_t *in = registration_holding(builder->comm, call->send, in_bytes);
     const registration_t *out =
         out_bytes ? registration_holding(builder->comm, call->recv, out_bytes) : in;
-    if (!in || !out)
+    if (!in || !out || call->op.wire.group) /* The codec needs the copy. */
         return false;
     /* Peers would still be reading the share that the output overwrites. */
     if (call->shape.collective == REDUCE_SCATTER &&
-        call->recv != call->send + shard_of(shape, call->shape.offsets, rank, ranks).first *
-                                       call->shape.in_size &&
+        call->recv != call->send + shard_in(call, shape, rank).first * call->shape.in_size &&
         ranges_overlap(call->send, in_bytes, call->recv, out_bytes))
         return false;
     /* Narrow accesses across a link would cost more than the copy saves. */
     for (uint32_t r = 0; r < ranks; r++) {
-        const shard_t shard = shard_of(shape, call->shape.offsets, r, ranks);
+        const shard_t shard = shard_in(call, shape, r);
         const bool shares = shape->receiver != NO_RANK;
         uint64_t addresses =
             (uintptr_t)call->send + shard.first * call->shape.in_size + in->view[r];
@@ -150,11 +135,29 @@ static void scale_counts(work_shape_t *shape, size_t unit) {
     shape->stride *= unit;
 }
 
-static uint16_t append_bounds(list_builder_t *builder, const shape_t *shape, size_t unit) {
-    uint64_t bounds[MAX_PEERS + 1];
-    for (int r = 0; r <= shape->ranks; r++)
-        bounds[r] = shape->offsets[r] * unit;
-    return append_once(builder, bounds, ((size_t)shape->ranks + 1) * sizeof *bounds);
+static uint16_t append_shards(list_builder_t *builder, const call_t *call,
+                              const work_shape_t *shape, size_t unit) {
+    shard_t shards[MAX_PEERS];
+    for (int r = 0; r < call->shape.ranks; r++) {
+        const shard_t shard = shard_in(call, shape, (uint32_t)r);
+        shards[r] = (shard_t){shard.first * unit, shard.count * unit};
+    }
+    return append_once(builder, shards, (size_t)call->shape.ranks * sizeof *shards);
+}
+
+/* A team's handshakes compare the communicator's call, of which this is a part. */
+static work_shape_t work_shape_of(const call_t *call) {
+    work_shape_t shape = peer_work_shape(&call->plan);
+    const team_part_t *part = call->part;
+    if (part) {
+        memcpy(shape.signature, part->signature, sizeof shape.signature);
+        shape.plan ^= part->plan;
+        shape.receiver = part->receiver;
+    } else {
+        call_signature(call, shape.signature);
+    }
+    shape.compares_args = call_compared_args_size(call) != 0;
+    return shape;
 }
 
 static path_t path_on_host(const call_t *call) {
@@ -164,12 +167,10 @@ static path_t path_on_host(const call_t *call) {
 }
 
 bool list_add(list_builder_t *builder, call_t *call) {
-    if (!has_room(builder, call) || !claim_memory(builder, call))
+    if (!has_room(builder, call) || (!call->part && !footprints_claim(&builder->footprints, call)))
         return false;
     list_head_t *head = &builder->list.head;
-    work_shape_t shape = peer_work_shape(&call->plan);
-    call_signature(call, shape.signature);
-    shape.compares_args = call_compared_args_size(call) != 0;
+    work_shape_t shape = work_shape_of(call);
     work_t work = {.send = call->send, .recv = call->recv};
     if (head->on_host)
         call->path = path_on_host(call);
@@ -183,8 +184,8 @@ bool list_add(list_builder_t *builder, call_t *call) {
     /* A general kernel counts in bytes. */
     const size_t unit = (int)head->general_op >= 0 ? op_in_size(&call->op) : 1;
     scale_counts(&shape, unit);
-    if (call->shape.offsets)
-        shape.bounds_at = append_bounds(builder, &call->shape, unit);
+    if (call->shape.offsets || call->part)
+        shape.shards_at = append_shards(builder, call, &shape, unit);
     work.shape_at = append_once(builder, &shape, sizeof shape);
     work.args_at = append_args(builder, &call->op);
     const uint16_t work_at = append(builder, &work, sizeof work);

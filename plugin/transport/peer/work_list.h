@@ -4,16 +4,17 @@
 #define REDOP_TRANSPORT_PEER_WORK_LIST_H
 
 #include "transport/gpu/comm.h"
+#include "transport/gpu/footprint.h"
 
-enum { MOST_WORKS = WORK_LIST_BYTES / (sizeof(work_t) + sizeof(turn_t)) };
-
-typedef struct {
-    uintptr_t begin, end;
-} span_t;
-
-typedef struct {
-    span_t input, args, output;
-} footprint_t;
+/* What makes a call part of a larger communicator's: a team_move_t, as the kernels take it. */
+struct team_part {
+    shard_t shards[MAX_RADIX];
+    bool gathers;
+    uint8_t receiver; /* as in work_shape_t */
+    subtree_t subtree;
+    uint32_t signature[SIGNATURE_WORDS], plan;
+    const uint32_t *spoilt; /* as in list_head_t */
+};
 
 typedef struct {
     work_list_t list;
@@ -21,8 +22,8 @@ typedef struct {
     bool has_direct_call;
 
     const gpu_comm_t *comm;
-    size_t works, record_count;
-    footprint_t footprints[MOST_WORKS], hull;
+    size_t record_count;
+    footprints_t footprints; /* The calls of one launch run side by side. */
     struct {
         uint16_t at, bytes;
     } records[WORK_LIST_BYTES / 16]; /* those that calls may share; none is smaller */

@@ -43,6 +43,9 @@ void store(void *to, const vector &v) {
         write(to, v);
 }
 
+inline uint32_t load_short(const void *from) { return read<uint16_t>(from); }
+inline void store_short(void *to, uint32_t x) { write(to, static_cast<uint16_t>(x)); }
+
 inline void prefetch(const void *from, uint32_t bytes) {
     read<vector>(from);
     read<vector>(static_cast<const char *>(from) + bytes - sizeof(vector));
