@@ -1,4 +1,4 @@
-// What goes before and after the messages of a call on the nccl path. transport/nccl/guard.h says
+// What goes before and after the messages of a call on the nccl path. transport/nccl/letters.h says
 // why.
 #pragma once
 
@@ -11,13 +11,6 @@ namespace redop {
 __device__ __forceinline__ void fail_once(host_status_t *status, uint32_t failure) {
     if (!ptx::load_relaxed(&status->failure))
         ptx::store_relaxed(&status->failure, failure);
-}
-
-// A call's vote is the same on all ranks. It is hashed so that no sum of other calls' votes equals
-// it, because an aborted NCCL passes on stale data.
-__device__ __forceinline__ uint64_t vote_for(const call_record_t &own) {
-    uint64_t x = (own.number + 1ULL) * 0x9e3779b97f4a7c15ULL;
-    return (x ^ x >> 29) * 0xbf58476d1ce4e5b9ULL | 1;
 }
 
 __shared__ letter_head_t head;
@@ -52,7 +45,8 @@ public:
     __device__ __forceinline__ void sum_and_copy(bool opens) const {
         constexpr int unroll = 4;
         uint64_t sum = threadIdx.x < CHECKED_WORDS
-                           ? mixed(reinterpret_cast<uint32_t *>(&head)[threadIdx.x], ~threadIdx.x)
+                           ? mixed(reinterpret_cast<uint32_t *>(&head)[threadIdx.x],
+                                   ~threadIdx.x + (uint64_t{mail_.step} << 32))
                            : 0;
         for (uint32_t p = plan_.first_piece; p < plan_.end_piece; p++) {
             const piece_t piece = mail_.pieces[p];
@@ -103,6 +97,7 @@ __device__ __forceinline__ void write_head(const mail_t &mail) {
     if (threadIdx.x == 0) {
         const uint32_t edges = mail.state->call_edges, known = mail.state->failure;
         const uint32_t in_team = mail.team_failure ? ptx::load_relaxed(mail.team_failure) : 0;
+        const uint32_t on_host = mail.is_vote ? ptx::load_relaxed(&mail.status->failure) : 0;
         uint64_t divisor;
         memcpy(&divisor, head.record.args, sizeof divisor);
         const bool is_zero = args.required_bits && !(divisor & args.required_bits);
@@ -111,6 +106,7 @@ __device__ __forceinline__ void write_head(const mail_t &mail) {
         head.record.number = edges + 1;
         head.failure = known     ? known
                        : in_team ? in_team
+                       : on_host ? on_host
                        : is_zero ? failure_of_rank(FAILED_ZERO_DIVISOR, mail.rank)
                                  : 0;
     }
@@ -164,31 +160,16 @@ extern "C" __global__ void __launch_bounds__(GUARD_THREADS)
     }
 }
 
-// One thread casts this rank's vote.
-extern "C" __global__ void redop_vote(const host_status_t *status, const call_record_t *own,
-                                      uint64_t *vote) {
-    *vote = redop::ptx::load_relaxed(&status->failure) ? 0 : redop::vote_for(*own);
-}
-
-// One block, so that all of the output gets the same verdict. Each of the `tallies` is the sum of
-// `weight` votes; there are none if the call had no vote.
-extern "C" __global__ void redop_close_call(host_status_t *status, guard_state_t *state,
-                                            const call_record_t *own, const uint64_t *votes,
-                                            uint32_t tallies, uint32_t weight, uint32_t failure,
-                                            char *output, uint64_t bytes) {
-    bool lost = false;
-    for (uint32_t i = threadIdx.x; i < tallies; i += blockDim.x)
-        lost |= votes[i] != weight * redop::vote_for(*own);
-    bool failed = __syncthreads_or(lost);
-    if (threadIdx.x == 0) {
-        if (failed)
-            redop::fail_once(status, failure);
-        failed = redop::ptx::load_relaxed(&status->failure) != 0;
-        if (state)
-            redop::ptx::store_relaxed(&status->call_edges, state->call_edges += 2);
-    }
+// One block, so that all of the output gets the same verdict.
+extern "C" __global__ void __launch_bounds__(GUARD_THREADS)
+    redop_close_call(const __grid_constant__ closing_t call) {
+    using namespace redop;
+    ptx::await_previous_kernel();
+    const bool failed = threadIdx.x == 0 && ptx::load_relaxed(&call.status->failure);
+    if (threadIdx.x == 0 && call.state)
+        ptx::store_relaxed(&call.status->call_edges, call.state->call_edges += 2);
     if (__syncthreads_or(failed))
-        redop::poison(output, bytes, threadIdx.x, blockDim.x);
+        poison(call.output, call.bytes, threadIdx.x, blockDim.x);
 }
 
 // Slices of the calls' rows are dealt to the blocks' quarters, so that short ones keep all busy.

@@ -1,4 +1,5 @@
-/* What the host and the guard kernels must agree on. transport/nccl/guard.h says what they are for.
+/* What the host and the guard kernels must agree on. transport/nccl/letters.h says what they are
+ * for.
  */
 #ifndef REDOP_KERNELS_COLLECTIVE_GUARD_ABI_H
 #define REDOP_KERNELS_COLLECTIVE_GUARD_ABI_H
@@ -59,6 +60,9 @@ typedef struct {
     char *boxes; /* a letter for each peer */
     uint32_t letter_bytes, rank;
     uint32_t letter_count;
+    uint32_t step; /* It is part of the checksum, so that one letter of a call cannot pass for
+                      another. */
+    bool is_vote;
     bool is_for_all; /* Every peer has a letter, with no data, and `letters` is not used. */
     bool compares_args;
     kernel_args_t args;
@@ -72,6 +76,14 @@ ABI_FN bool letter_holds_data(const mail_t *mail, letter_plan_t letter) {
     const piece_t last = mail->pieces[letter.end_piece - 1];
     return sizeof(letter_head_t) + last.offset + last.bytes <= mail->letter_bytes;
 }
+
+/* The parameter of a call's last kernel. */
+typedef struct {
+    host_status_t *status;
+    guard_state_t *state; /* NULL if the call had no letters */
+    char *output;
+    uint64_t bytes;
+} closing_t;
 
 enum { MOST_FUSED_CALLS = 240 };
 

@@ -32,7 +32,6 @@ const kernel_kind_t KERNEL_GUARD[] = {
     [GUARD_SEAL] = {.header = "collective/guard", .function = "redop_seal_letters"},
     [GUARD_OPEN] = {.header = "collective/guard", .function = "redop_open_letters"},
     [GUARD_COPY_FUSED] = {.header = "collective/guard", .function = "redop_copy_fused"},
-    [GUARD_VOTE] = {.header = "collective/guard", .function = "redop_vote"},
     [GUARD_CLOSE] = {.header = "collective/guard", .function = "redop_close_call"}};
 static const kernel_kind_t KERNEL_DESCRIBE[] = {{.header = "common/describe"}};
 

@@ -38,7 +38,7 @@ static inline bool kernel_keys_equal(const kernel_key_t *a, const kernel_key_t *
 extern const kernel_kind_t KERNEL_FOLD[1], KERNEL_LL[1], KERNEL_SIMPLE[1], KERNEL_CPU_FOLD[1];
 extern const kernel_kind_t KERNEL_WIRE_FOLD[1], KERNEL_WIRE[1], KERNEL_GATHER[1];
 /* These depend on no op. */
-enum { GUARD_SEAL, GUARD_OPEN, GUARD_VOTE, GUARD_CLOSE, GUARD_COPY_FUSED, GUARD_KERNELS };
+enum { GUARD_SEAL, GUARD_OPEN, GUARD_CLOSE, GUARD_COPY_FUSED, GUARD_KERNELS };
 extern const kernel_kind_t KERNEL_PUT[1], KERNEL_GUARD[GUARD_KERNELS];
 
 static inline kernel_key_t peer_kernel_key(const op_t *op, bool is_ll, int ranks) {

@@ -15,15 +15,10 @@ static int post_records(const gather_t *g, int first, int count, int peer, bool 
     return result;
 }
 
-static int send_and_receive(const gather_t *g, int count, int to, int from) {
-    int result = post_records(g, g->rank, count, to, true);
+int gather_post(const gather_t *g, size_t step) {
+    const int distance = 1 << step, lacking = g->ranks - distance;
+    const int count = distance < lacking ? distance : lacking,
+              from = (g->rank + distance) % g->ranks;
+    const int result = post_records(g, g->rank, count, (g->rank + lacking) % g->ranks, true);
     return result == NCCL_SUCCESS ? post_records(g, from, count, from, false) : result;
 }
-
-int gather_post(const gather_t *g, size_t step) {
-    int distance = 1 << step, lacking = g->ranks - distance;
-    return send_and_receive(g, distance < lacking ? distance : lacking,
-                            (g->rank + lacking) % g->ranks, (g->rank + distance) % g->ranks);
-}
-
-int gather_swap(const gather_t *g, int peer) { return send_and_receive(g, 1, peer, peer); }

@@ -17,10 +17,7 @@ static inline size_t gather_steps(int ranks) {
     return ranks > 1 ? (size_t)(32 - __builtin_clz((unsigned)ranks - 1)) : 0;
 }
 
-/* Inside an NCCL group, one for each step. Both return NCCL's result. */
+/* Inside an NCCL group, one for each step. It returns NCCL's result. */
 int gather_post(const gather_t *gather, size_t step);
-
-/* Instead swaps own records with one peer. */
-int gather_swap(const gather_t *gather, int peer);
 
 #endif

@@ -116,10 +116,3 @@ bool butterfly_meets(const butterfly_t *b, int level, int peer) {
         found |= butterfly_host(b, edge->from) == peer || butterfly_host(b, edge->to) == peer;
     return found && peer != b->rank;
 }
-
-bool butterfly_connects(const butterfly_t *b, int peer) {
-    bool found = b->ranks <= MAX_FLAT_RANKS;
-    for (int level = 0; level < b->levels; level++)
-        found |= butterfly_meets(b, level, peer);
-    return found && peer != b->rank;
-}

@@ -81,7 +81,4 @@ int butterfly_owner(const butterfly_t *b, int cell);
 /* Whether this rank has an edge with `peer` at a level. */
 bool butterfly_meets(const butterfly_t *b, int level, int peer);
 
-/* Whether this rank may ever exchange a message with `peer`, on either path. */
-bool butterfly_connects(const butterfly_t *b, int peer);
-
 #endif

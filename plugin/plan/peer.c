@@ -127,13 +127,15 @@ static void plan_call(peer_plan_t *call, const scratch_layout_t *layout, size_t 
 }
 
 /* The bytes for which a call gets a block, or 0 if the list is not to be spread. */
-static size_t bytes_per_block(const peer_plan_t *first, size_t total, size_t channels) {
+static size_t bytes_per_block(const peer_plan_t *first, size_t total, size_t channels,
+                              spread_t spread) {
     size_t least = SIZE_MAX;
     for (const peer_plan_t *call = first; call; call = call->next)
         least = min_size(least, input_bytes(call));
-    if (total <= LIST_UNSPREAD_BYTES || channels == 1)
+    if ((total <= LIST_UNSPREAD_BYTES && spread != SPREAD_ALWAYS) || channels == 1 ||
+        spread == SPREAD_NEVER)
         return 0;
-    size_t quantum = min_size(total / channels, LIST_BYTES_PER_BLOCK);
+    size_t quantum = min_size(max_size(total / channels, 1), LIST_BYTES_PER_BLOCK);
     return least / quantum < channels ? quantum : 0;
 }
 
@@ -166,12 +168,12 @@ static void deal_channels(peer_plan_t *first, size_t channels) {
 }
 
 void peer_plan_list(peer_plan_t *first, const scratch_layout_t *layout, size_t lanes,
-                    size_t max_blocks, bool may_spread) {
+                    size_t max_blocks, spread_t spread) {
     const size_t channels = min_size(max_blocks, layout->blocks);
     size_t total = input_bytes(first);
     for (const peer_plan_t *call = first->next; call; call = call->next)
         total += input_bytes(call);
-    const size_t quantum = may_spread && first->next ? bytes_per_block(first, total, channels) : 0;
+    const size_t quantum = first->next ? bytes_per_block(first, total, channels, spread) : 0;
     if (quantum == 0) {
         for (peer_plan_t *call = first; call; call = call->next)
             plan_call(call, layout, lanes, channels, input_bytes(call), true);

@@ -30,10 +30,13 @@ typedef struct peer_plan {
     uint32_t hash; /* ranks whose signatures and hashes are equal have the same plan */
 } peer_plan_t;
 
-/* Plans a list, of whose calls only `next` and `plan.shape` are set. If `may_spread`, calls that
- * cannot keep all blocks busy run side by side. Otherwise each is planned as if it were alone. */
+/* Whether calls that cannot keep all blocks busy run side by side, or each is planned as if it were
+ * alone. Ranks may group a tiny list differently, unless it is part of one call. */
+typedef enum { SPREAD_NEVER, SPREAD_UNLESS_TINY, SPREAD_ALWAYS } spread_t;
+
+/* Plans a list, of whose calls only `next` and `plan.shape` are set. */
 void peer_plan_list(peer_plan_t *first, const scratch_layout_t *layout, size_t lanes,
-                    size_t max_blocks, bool may_spread);
+                    size_t max_blocks, spread_t spread);
 
 /* What the kernel is told of a plan: all but the signature and the arguments. */
 work_shape_t peer_work_shape(const peer_plan_t *call);

@@ -178,8 +178,12 @@ void World::check(const std::vector<std::vector<char>> &inputs) const {
             << "rank " << rank.number;
         const char *guard = rank.network.scratch + rank.network.scratch_bytes;
         ASSERT_EQ(std::count(guard, guard + 64, 'g'), 64) << "the scratch overflowed";
-        for (int peer : rank.peers)
-            ASSERT_TRUE(butterfly_connects(&rank.network.butterfly, peer));
+        for (int peer : rank.peers) { // Set-up connects only these.
+            bool is_met = shape.ranks <= MAX_FLAT_RANKS && !rank.network.has_teams;
+            for (int level = rank.network.has_teams; level < rank.network.butterfly.levels; level++)
+                is_met |= butterfly_meets(&rank.network.butterfly, level, peer);
+            ASSERT_TRUE(is_met);
+        }
     }
 }
 

@@ -89,7 +89,7 @@ TEST(Plan, PeerCallsFitALayoutThatFitsTheScratch) {
         size_t lanes = pack_lanes(shape.in_size, 4, shape.out_size);
         peer_plan_t call = {};
         call.plan.shape = shape;
-        peer_plan_list(&call, &layout, lanes, limit, true);
+        peer_plan_list(&call, &layout, lanes, limit, SPREAD_UNLESS_TINY);
         ASSERT_GE(call.blocks, 1U);
         ASSERT_LE(call.blocks, std::min(layout.blocks, limit));
         ASSERT_EQ(call.tile % lanes, 0U);
@@ -116,7 +116,8 @@ TEST(Plan, PeerKernelsFoldEachElementOnceForEveryRankThatWantsIt) {
         peer_plan_t call = {};
         const shape_t shape = call.plan.shape = random_shape(random, MOST_KERNEL_RANKS, 18);
         const scratch_layout_t layout = scratch_layout(shape.ranks, 1, 16, 1 << 20, 128 << 20);
-        peer_plan_list(&call, &layout, pack_lanes(shape.in_size, 4, shape.out_size), 16, true);
+        peer_plan_list(&call, &layout, pack_lanes(shape.in_size, 4, shape.out_size), 16,
+                       SPREAD_UNLESS_TINY);
         const work_shape_t work = peer_work_shape(&call);
         size_t covered = 0;
         for (int k = 0; k < shape.ranks; k++) {
@@ -140,7 +141,7 @@ std::vector<peer_plan_t> plan_all_reduces(const std::vector<size_t> &bytes, size
         calls[i].next = i + 1 < calls.size() ? &calls[i + 1] : nullptr;
     }
     const scratch_layout_t layout = scratch_layout(4, 1, blocks, 1 << 20, 128 << 20);
-    peer_plan_list(calls.data(), &layout, 8, SIZE_MAX, true);
+    peer_plan_list(calls.data(), &layout, 8, SIZE_MAX, SPREAD_UNLESS_TINY);
     return calls;
 }
 

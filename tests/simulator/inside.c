@@ -11,3 +11,7 @@ void move_to_node(void *message, char node) {
     if (verdict->number == 1 && verdict->status == REDOP_OK)
         memset(verdict->payload + offsetof(member_t, node), node, sizeof(uint64_t));
 }
+
+void note_abort(redop_comm_t comm) {
+    gpu_comm(comm)->status->failure = failure_of_rank(FAILED_ABORT, (uint32_t)comm->rank);
+}

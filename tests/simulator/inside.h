@@ -13,3 +13,6 @@ void keep_folds_on_gpu(redop_comm_t comm);
 
 /* Changes a message of set-up, if it is the one in which a rank introduces itself. */
 void move_to_node(void *message, char node);
+
+/* The first step of an abort on the NCCL transport, before its watchdog has ended NCCL. */
+void note_abort(redop_comm_t comm);

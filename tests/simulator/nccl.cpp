@@ -26,7 +26,8 @@ std::deque<std::vector<Member>> communicators;
 thread_local int depth;
 thread_local std::map<std::pair<Member *, Stream *>, std::vector<Transfer>> grouped;
 
-// As on NCCL's sockets, a message may be shorter than its receiver expects, but not longer.
+// As on NCCL's sockets, a message may be shorter than its receiver expects, but not longer. A
+// peer that has aborted is an error too.
 bool try_transfer(Member &member, const Transfer &transfer) {
     simulator::Fabric &fabric = *member.fabric;
     simulator::check_access(transfer.at, 1);
@@ -39,7 +40,7 @@ bool try_transfer(Member &member, const Transfer &transfer) {
         return true;
     }
     auto &queue = fabric.in_flight[{transfer.peer, member.rank}];
-    if (!queue.empty() && queue.front().size() > transfer.bytes)
+    if (queue.empty() ? fabric.aborted.count(transfer.peer) : queue.front().size() > transfer.bytes)
         member.error = NCCL_INVALID_USAGE;
     if (queue.empty() || member.error)
         return false;
@@ -52,13 +53,14 @@ bool try_transfer(Member &member, const Transfer &transfer) {
 void launch(Member *member, Stream *stream, std::vector<Transfer> transfers) {
     member->launches++;
     stream->tasks.emplace_back([member, left = std::move(transfers)]() mutable {
-        if (!member->is_aborted)
+        const bool is_aborted = member->fabric->aborted.count(member->rank);
+        if (!is_aborted)
             left.erase(std::remove_if(left.begin(), left.end(),
                                       [&](const Transfer &transfer) {
                                           return try_transfer(*member, transfer);
                                       }),
                        left.end());
-        return left.empty() || member->is_aborted;
+        return left.empty() || is_aborted;
     });
 }
 
@@ -87,7 +89,7 @@ SIMULATED(CommGetAsyncError, const Member *member, int *result) {
 
 SIMULATED(CommAbort, Member *member) {
     const std::lock_guard guard(simulator::lock);
-    return member->is_aborted = true, 0;
+    return member->fabric->aborted.insert(member->rank), 0;
 }
 
 SIMULATED(GetUniqueId, nccl_id_t *id) {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 namespace simulator {
@@ -15,6 +16,7 @@ using Message = std::vector<char>;
 struct Fabric {
     int ranks;
     std::map<std::pair<int, int>, std::deque<Message>> in_flight = {}; // From one rank to another.
+    std::set<int> aborted = {};
     // Sees each message as it is sent, and may change it.
     std::function<void(int from, int to, Message &)> on_send = {};
 };
@@ -24,7 +26,6 @@ struct Member {
     int rank;
     std::shared_ptr<Fabric> fabric;
     int error = 0;
-    bool is_aborted = false;
     size_t launches = 0;
 };
 

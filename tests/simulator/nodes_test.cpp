@@ -4,6 +4,10 @@
 #include "simulator/team.h"
 #include "support/sandbox.h"
 
+extern "C" {
+#include "simulator/inside.h"
+}
+
 using oracle::Bytes;
 using samples::refused;
 
@@ -155,6 +159,25 @@ TEST_F(Nodes, ASpoiltMessageFailsTheNodeThatGetsIt) {
             EXPECT_TRUE(refused(redop_comm_status(team.comm(r)), REDOP_TRANSPORT, "another rank"));
             EXPECT_TRUE(is_poisoned(team, r, count)) << "rank " << r;
         }
+    }
+}
+
+// Rank 2 fails once it has sent all its data, so only the vote can tell of that.
+TEST_F(Nodes, ARankThatAbortsLateFailsALongCallOnAll) {
+    Team team("aabbcc");
+    const auto op = samples::create(mean);
+    constexpr size_t count = 40000;
+    size_t messages = 0;
+    simulator::private_members()[0].fabric->on_send = [&](int from, int, simulator::Message &) {
+        if (from == 2 && ++messages == 6) // It has had a letter and two messages for each peer.
+            note_abort(team.comm(2));
+    };
+    for (int r = 0; r < team.ranks(); r++)
+        sum_ones(team, r, op.get(), count);
+    team.wait();
+    for (int r = 0; r < team.ranks(); r++) {
+        EXPECT_NE(redop_comm_status(team.comm(r)), REDOP_OK) << "rank " << r;
+        EXPECT_TRUE(is_poisoned(team, r, count)) << "rank " << r;
     }
 }
 

@@ -77,7 +77,8 @@ static void set_up(comm_t *comm, bool any_path) {
         comm->lacks_fused_path = !comm->fused;
         atomic_store(&comm->redop, made);
         if (!comm->fused && ops_policy_is_exact() && speaks_first(comm, &said))
-            say("a communicator has no fused path, so its reductions may be slower than NCCL's; "
+            say("a communicator needs NCCL's sends and receives, so its reductions may be slower "
+                "than NCCL's; "
                 "REDOP_POLICY=fast leaves them to NCCL, and REDOP_LOG=1 tells why");
     }
 }

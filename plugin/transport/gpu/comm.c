@@ -44,13 +44,15 @@ redop_status_t gpu_load_fold(const gpu_comm_t *comm, const op_t *op, subtree_t s
                          : kernel_get(&kernel.function, &key, &comm->device);
 }
 
-redop_status_t gpu_close_call(gpu_comm_t *comm, const call_t *call, tally_t tally) {
-    uint32_t failure = failure_of_rank(FAILED_ELSEWHERE, (uint32_t)comm->base.rank);
-    uint64_t bytes = call_output_bytes(call);
-    char *output = call->recv;
+redop_status_t gpu_launch_guard(const gpu_comm_t *comm, int which, size_t blocks,
+                                redop_stream_t stream, void *parameter, size_t bytes) {
     gpu_function_t kernel;
-    TRY(kernel_get(&kernel, &(kernel_key_t){.kind = &KERNEL_GUARD[GUARD_CLOSE]}, &comm->device));
-    return kernel_launch(kernel, 1, FOLD_THREADS, call->stream,
-                         (void *[]){&comm->status, &tally.state, &tally.own, &tally.votes,
-                                    &tally.tallies, &tally.weight, &failure, &output, &bytes});
+    TRY(kernel_get(&kernel, &(kernel_key_t){.kind = &KERNEL_GUARD[which]}, &comm->device));
+    return kernel_launch_early(&comm->device, kernel, blocks, GUARD_THREADS, 0, stream, parameter,
+                               bytes);
+}
+
+redop_status_t gpu_close_call(gpu_comm_t *comm, const call_t *call, guard_state_t *state) {
+    closing_t closing = {comm->status, state, call->recv, call_output_bytes(call)};
+    return gpu_launch_guard(comm, GUARD_CLOSE, 1, call->stream, &closing, sizeof closing);
 }

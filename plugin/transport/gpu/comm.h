@@ -61,16 +61,12 @@ redop_status_t gpu_launched(const call_t *call, redop_status_t status);
 redop_status_t gpu_load_fold(const gpu_comm_t *comm, const op_t *op, subtree_t subtree,
                              bool takes_general);
 
-/* Votes that a call's last kernel counts: each of the `tallies` is the sum of `weight` of them. */
-typedef struct {
-    guard_state_t *state; /* NULL unless the call ran between guard kernels */
-    call_record_t *own;
-    uint64_t *votes;
-    uint32_t tallies, weight;
-} tally_t;
+/* Launches a KERNEL_GUARD, with the first `bytes` of its one parameter. */
+redop_status_t gpu_launch_guard(const gpu_comm_t *comm, int which, size_t blocks,
+                                redop_stream_t stream, void *parameter, size_t bytes);
 
-/* Fills the output with NaN if the communicator has failed or a vote is missing. */
-redop_status_t gpu_close_call(gpu_comm_t *comm, const call_t *call, tally_t tally);
+/* Fills the output with NaN if the communicator has failed. `state` is as in closing_t. */
+redop_status_t gpu_close_call(gpu_comm_t *comm, const call_t *call, guard_state_t *state);
 
 /* What set-up learns of each rank. */
 typedef struct {

@@ -28,7 +28,7 @@ static redop_status_t launch(gpu_comm_t *comm, const call_t *call) {
     TRY(gpu_fold(&fold, &call->op, whole_tree(1), (const void *[]){call->send}, call->recv,
                  call->shape.count));
     bool can_fail = call->op.device && op_required_bits(&call->op);
-    TRY(can_fail ? gpu_close_call(comm, call, (tally_t){0}) : REDOP_OK);
+    TRY(can_fail ? gpu_close_call(comm, call, NULL) : REDOP_OK);
     return order_end(&comm->order, call->stream);
 }
 

@@ -4,7 +4,6 @@
 #include "plan/tuning.h"
 #include "transport/gpu/agree.h"
 #include "transport/gpu/kernel_set.h"
-#include "transport/nccl/guard.h"
 #include "transport/nccl/letters.h"
 #include "transport/nccl/messages.h"
 #include "transport/nccl/watchdog.h"
@@ -43,7 +42,6 @@ static redop_status_t allocate(gpu_comm_t *comm, const settings_t *settings) {
     const size_t ranks = (size_t)comm->base.ranks, peers = letters->peer_count;
     size_t total = 0;
     take(&total, ranks * sizeof(call_record_t));
-    const size_t votes = take(&total, ranks * sizeof *messages->votes);
     const size_t state = take(&total, sizeof *messages->state);
     if (settings->scratch_bytes < 2 * total)
         return FAIL(REDOP_INVALID,
@@ -64,7 +62,6 @@ static redop_status_t allocate(gpu_comm_t *comm, const settings_t *settings) {
     TRY(CU(MemHostAlloc, &messages->heads_seen, (peers + 1) * sizeof(letter_head_t), 0));
     TRY(CU(MemAlloc, &messages->records, total));
     char *start = (char *)messages->records;
-    messages->votes = (uint64_t *)(start + votes);
     messages->state = (guard_state_t *)(start + state);
     letters->peers_there = (const int *)(start + list);
     letters->outbox = start + outbox;
@@ -91,11 +88,6 @@ static int post_letters(void *data) {
     return letters_swap_all(up->comm, up->comm->stream);
 }
 
-static int post_vote(void *data) {
-    const warm_up_t *up = data;
-    return guard_post_vote(up->comm, up->comm->stream, up->amount);
-}
-
 static int post_all_gather(void *data) {
     const warm_up_t *up = data;
     char *all = up->comm->messages->network.scratch;
@@ -114,8 +106,6 @@ static redop_status_t warm_up(gpu_comm_t *comm) {
     const network_t *network = &comm->messages->network;
     bool gathers = !comm->rules.restricts_collectives && !network->butterfly.levels;
     TRY(run(comm, post_letters, 0));
-    for (size_t step = 0; step < guard_vote_steps(comm); step++)
-        TRY(run(comm, post_vote, step));
     for (size_t bytes = network->scratch_bytes / (size_t)comm->base.ranks; gathers && bytes >= KIB;
          bytes /= 16)
         TRY(run(comm, post_all_gather, round_down(bytes, 16)));

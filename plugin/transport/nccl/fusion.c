@@ -80,12 +80,9 @@ static size_t list_calls(const call_t *first, bool unpacks) {
 static redop_status_t launch_copy(const call_t *first) {
     gpu_comm_t *comm = gpu_comm(first->comm);
     fusion_copy_t *copy = &comm->messages->fusion.copy;
-    gpu_function_t kernel;
-    TRY(kernel_get(&kernel, &(kernel_key_t){.kind = &KERNEL_GUARD[GUARD_COPY_FUSED]},
-                   &comm->device));
-    return kernel_launch_early(&comm->device, kernel, min_size(comm->blocks, first->max_blocks),
-                               GUARD_THREADS, 0, first->stream, copy,
-                               offsetof(fusion_copy_t, pieces) + copy->calls * sizeof(piece_t));
+    return gpu_launch_guard(comm, GUARD_COPY_FUSED, min_size(comm->blocks, first->max_blocks),
+                            first->stream, copy,
+                            offsetof(fusion_copy_t, pieces) + copy->calls * sizeof(piece_t));
 }
 
 redop_status_t fusion_pack(const call_t *first) {

@@ -10,10 +10,14 @@ _Static_assert((int)SHORT_STEP_MESSAGES <= (int)MOST_PIECES && (int)MAX_EDGES <=
 /* A flat exchange may meet any peer, at what counts as its level 0. */
 enum { FLAT_LEVEL_BIT = 1 << 15 };
 
+static bool meets_every_rank(const network_t *network) {
+    return network->butterfly.ranks <= MAX_FLAT_RANKS && !network->has_teams;
+}
+
 /* Every letter is sent at its full size, so the more a step has, the less each holds. */
 static size_t letter_bytes(const network_t *network) {
     const butterfly_t *b = &network->butterfly;
-    int most = b->ranks <= MAX_FLAT_RANKS && !network->has_teams ? b->ranks : 2;
+    int most = meets_every_rank(network) ? b->ranks : 2;
     for (int level = network->has_teams; level < b->levels; level++)
         most = butterfly_radix(b, level) > most ? butterfly_radix(b, level) : most;
     const size_t share = round_down(LETTERS_BYTES / (size_t)(most - 1), LETTER_LEAST_BYTES);
@@ -30,7 +34,7 @@ redop_status_t letters_plan(messages_t *messages) {
     if (!letters->peers || !letters->levels)
         return FAIL_NO_MEMORY();
     for (int peer = 0; peer < b->ranks; peer++) {
-        const bool is_flat = b->ranks <= MAX_FLAT_RANKS && !network->has_teams && peer != b->rank;
+        const bool is_flat = meets_every_rank(network) && peer != b->rank;
         unsigned levels = is_flat ? FLAT_LEVEL_BIT : 0;
         for (int level = network->has_teams; level < b->levels; level++)
             levels |= (unsigned)butterfly_meets(b, level, peer) << level;
@@ -96,20 +100,18 @@ static redop_status_t launch(gpu_comm_t *comm, const call_t *call, bool seals) {
     const size_t pieces = list_letters(comm->messages, seals);
     if (!seals && mail->letter_count == 0)
         return REDOP_OK;
-    gpu_function_t kernel;
-    TRY(kernel_get(&kernel, &(kernel_key_t){.kind = &KERNEL_GUARD[seals ? GUARD_SEAL : GUARD_OPEN]},
-                   &comm->device));
-    return kernel_launch_early(&comm->device, kernel, max_size(mail->letter_count, 1),
-                               GUARD_THREADS, 0, call->stream, mail,
-                               offsetof(mail_t, pieces) + pieces * sizeof(piece_t));
+    return gpu_launch_guard(comm, seals ? GUARD_SEAL : GUARD_OPEN, max_size(mail->letter_count, 1),
+                            call->stream, mail,
+                            offsetof(mail_t, pieces) + pieces * sizeof(piece_t));
 }
 
 static int swap_letter(const gpu_comm_t *comm, size_t box, redop_stream_t stream) {
     const letters_t *letters = &comm->messages->letters;
     const size_t at = box * letters->bytes;
-    const int result = nccl.Send(letters->outbox + at, letters->bytes, NCCL_BYTE,
-                                 letters->peers[box], comm->messages->nccl, stream);
-    return result == NCCL_SUCCESS ? nccl.Recv(letters->inbox + at, letters->bytes, NCCL_BYTE,
+    const size_t bytes = letters->mail.is_vote ? sizeof(letter_head_t) : letters->bytes;
+    const int result = nccl.Send(letters->outbox + at, bytes, NCCL_BYTE, letters->peers[box],
+                                 comm->messages->nccl, stream);
+    return result == NCCL_SUCCESS ? nccl.Recv(letters->inbox + at, bytes, NCCL_BYTE,
                                               letters->peers[box], comm->messages->nccl, stream)
                                   : result;
 }
@@ -135,10 +137,12 @@ static redop_status_t post_overflow(const call_t *call, bool sends) {
     return REDOP_OK;
 }
 
-redop_status_t letters_post(gpu_comm_t *comm, const call_t *call, int level) {
+static redop_status_t post(gpu_comm_t *comm, const call_t *call, int level, bool is_vote) {
     letters_t *letters = &comm->messages->letters;
     const mail_t *mail = &letters->mail;
     letters->level = level;
+    letters->mail.is_vote = is_vote;
+    letters->mail.step = is_vote ? (uint32_t)(level + 2 * MAX_LEVELS) : (uint32_t)level;
     describe_call(&letters->mail, comm, call);
     TRY(launch(comm, call, true));
     letters->are_posted = true;
@@ -150,6 +154,20 @@ redop_status_t letters_post(gpu_comm_t *comm, const call_t *call, int level) {
     TRY(post_overflow(call, true));
     list_letters(comm->messages, false);
     return post_overflow(call, false);
+}
+
+redop_status_t letters_post(gpu_comm_t *comm, const call_t *call, int level) {
+    return post(comm, call, level, false);
+}
+
+size_t letters_vote_steps(const network_t *network) {
+    return meets_every_rank(network) ? 1 : (size_t)(network->butterfly.levels - network->has_teams);
+}
+
+redop_status_t letters_post_vote(gpu_comm_t *comm, const call_t *call, size_t step) {
+    const network_t *network = &comm->messages->network;
+    return post(comm, call,
+                meets_every_rank(network) ? EVERY_LEVEL : (int)step + network->has_teams, true);
 }
 
 redop_status_t letters_open(gpu_comm_t *comm, const call_t *call) {

@@ -4,7 +4,6 @@
 #include "base/util.h"
 #include "transport/nccl/carrier.h"
 #include "transport/nccl/fusion.h"
-#include "transport/nccl/guard.h"
 #include "transport/nccl/letters.h"
 #include "transport/nccl/team_work.h"
 #include "transport/nccl/watchdog.h"
@@ -70,25 +69,27 @@ static call_t *running(call_t *call) {
 static size_t step_count(const gpu_comm_t *comm) {
     const exchange_t *exchange = &comm->messages->exchange;
     return exchange->is_short ? max_size(exchange->steps, 1)
-                              : exchange->steps + guard_vote_steps(comm);
+                              : exchange->steps + letters_vote_steps(&comm->messages->network);
 }
 
-static redop_status_t post_empty_call(gpu_comm_t *comm, const call_t *call) {
+/* The members compare their calls, and one that has failed fails the others. */
+static redop_status_t meet_team(const gpu_comm_t *comm, const call_t *call) {
     const butterfly_t *b = &comm->messages->network.butterfly;
-    if (comm->messages->network.has_teams) {
-        const subtree_t team = {.first_rank = b->rank / b->team * b->team, .ranks = b->ranks};
-        TRY(team_work_add(call, &(team_move_t){.gathers = true, .subtree = team, .receiver = -1}));
-        TRY(team_work_launch(call, false));
-    }
-    return letters_post(comm, call, EVERY_LEVEL);
+    if (!comm->messages->network.has_teams)
+        return REDOP_OK;
+    const subtree_t team = {.first_rank = b->rank / b->team * b->team, .ranks = b->ranks};
+    TRY(team_work_add(call, &(team_move_t){.gathers = true, .subtree = team, .receiver = -1}));
+    return team_work_launch(call, false);
 }
 
 static redop_status_t post_exchange(gpu_comm_t *comm, const call_t *call, size_t step) {
     messages_t *messages = comm->messages;
     const exchange_t *exchange = &messages->exchange;
     messages->step_messages = 0;
-    if (exchange->steps == 0)
-        return post_empty_call(comm, call);
+    if (exchange->steps == 0) {
+        TRY(meet_team(comm, call));
+        return letters_post(comm, call, EVERY_LEVEL);
+    }
     TRY(!exchange->is_short && step == 0 ? letters_post(comm, call, EVERY_LEVEL) : REDOP_OK);
     TRY(exchange_post(exchange, step));
     const bool is_teams = messages->network.has_teams &&
@@ -113,8 +114,7 @@ static redop_status_t post_messages(gpu_comm_t *comm, call_t *call) {
     if (!comm->messages->nccl)
         return comm_explain(gpu_failure(call->comm));
     if (call->step > 0 && call->step >= exchange->steps)
-        return nccl_status(guard_post_vote(comm, call->stream, call->step - exchange->steps),
-                           "the vote");
+        return letters_post_vote(comm, running(call), call->step - exchange->steps);
     if (!order_is_capturing(&comm->order))
         return post_exchange(comm, running(call), call->step);
     const int mode = relaxed_capture_enter(); /* A captured step may allocate bounce buffers. */
@@ -123,11 +123,11 @@ static redop_status_t post_messages(gpu_comm_t *comm, call_t *call) {
     return status;
 }
 
-static redop_status_t end_call(gpu_comm_t *comm, call_t *call, bool voted) {
+static redop_status_t end_call(gpu_comm_t *comm, call_t *call) {
     ON_DEVICE(&comm->device);
     const bool is_packed = call->fused_calls && running(call)->recv;
     TRY(fork_join(&comm->messages->team_work.fork, call->stream));
-    TRY(guard_close(comm, is_packed ? running(call) : call, voted));
+    TRY(gpu_close_call(comm, is_packed ? running(call) : call, comm->messages->state));
     TRY(is_packed ? fusion_unpack(call) : REDOP_OK);
     TRY(order_end(&comm->order, call->stream));
     return fusion_visit_streams(call);
@@ -140,7 +140,7 @@ static redop_status_t give_up(call_t *call, redop_status_t status) {
     error_save(&cause, gpu_launched(call, status));
     messages->team_work.count = messages->letters.message_count[false] =
         messages->letters.message_count[true] = 0;
-    end_call(gpu_comm(call->comm), call, false);
+    end_call(gpu_comm(call->comm), call);
     return error_take(&cause);
 }
 
@@ -179,10 +179,12 @@ static redop_status_t finish_step(gpu_comm_t *comm, call_t *call) {
     TRY(letters_open(comm, call));
     TRY(call->step < exchange->steps ? exchange_finish(exchange, call->step) : REDOP_OK);
     TRY(fork_join(&comm->messages->team_work.fork, call->stream));
-    TRY(call->step + 1 == exchange->steps && !exchange->is_short ? guard_decide(comm, call)
-                                                                 : REDOP_OK);
-    return call->step + 1 == step_count(comm) ? end_call(comm, call, !exchange->is_short)
-                                              : REDOP_OK;
+    if (call->step + 1 < step_count(comm))
+        return REDOP_OK;
+    /* Results that a team has gathered stand or fall by each member's vote. */
+    if (!exchange->is_short && call->shape.collective != REDUCE_SCATTER)
+        TRY(meet_team(comm, running(call)));
+    return end_call(comm, call);
 }
 
 static redop_status_t advance(call_t *call, bool *done) {
@@ -199,8 +201,9 @@ static redop_status_t advance(call_t *call, bool *done) {
         gpu_set_failure(call->comm,
                         failure_of_rank(FAILED_IN_TRANSPORT, (uint32_t)call->comm->rank));
     redop_status_t status = nccl_status(result, "NCCL");
-    if (status == REDOP_OK)
-        status = finish_step(gpu_comm(call->comm), call);
+    status = status == REDOP_OK
+                 ? finish_step(gpu_comm(call->comm), call)
+                 : FAIL(status, "%s; the communicator has failed", redop_last_error());
     return status == REDOP_OK ? status : give_up(call, status);
 }
 

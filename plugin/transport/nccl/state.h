@@ -64,7 +64,6 @@ struct messages {
     letter_head_t
         *heads_seen; /* the watchdog's copies on the host: each peer's, then this rank's */
     guard_state_t *state;
-    uint64_t *votes;
     network_t network;
     bounce_t bounce;
     letters_t letters;

@@ -16,7 +16,9 @@ static void plan_list(const gpu_comm_t *comm, call_t *first) {
     if (has_switch)
         layout.slot_bytes /= 2; /* a slot then holds a tile and its result */
     peer_plan_list(&first->plan, &layout, variant_lanes(first->op.variant), first->max_blocks,
-                   !has_switch);
+                   has_switch    ? SPREAD_NEVER
+                   : first->part ? SPREAD_ALWAYS
+                                 : SPREAD_UNLESS_TINY);
 }
 
 void peer_plan(call_t *calls, size_t count) {
