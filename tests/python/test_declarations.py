@@ -56,6 +56,7 @@ def test_layouts_and_constants():
     for flag in (
         "OUTPUT_F32",
         "DATA_ON_DEVICE",
+        "WIRE_INT8",
         "SCATTER_IN_F32",
         "SCATTER_FAST",
         "MAX_ARGS_BYTES",

@@ -302,3 +302,15 @@ def test_a_source_whose_header_is_edited_is_another_op(tmp_path):
     for factor in (2, 3):
         (tmp_path / "inner.h").write_text(f"#define K {factor}")
         assert fold("f", [[1], [10]], redop.Op.from_source(source)) == [1 + 10 * factor]
+
+
+def test_an_op_keeps_the_int8_wire():
+    """The step is 1 in the first source and in the result, and 2 in the second source."""
+    columns = [[127, 2.5, 3.5], [-254, 3, 0.9]]
+    op = redop.Op("sumpostdiv", 5, wire="int8").with_argument(1)
+    assert repr(op) == "redop.Op('sumpostdiv', 1, wire='int8')"
+    assert fold("f", columns, pickle.loads(pickle.dumps(op))) == [-127, 6, 4]
+    assert fold("f", columns, "sum", wire="int8") == [-127, 6, 4]
+    assert fold("f", columns, "sum")[1] == 5.5
+    with pytest.raises(ValueError, match="wire is 'lossy'"):
+        redop.Op("sum", wire="lossy")

@@ -2,6 +2,7 @@
 
 For a collective, every rank of the group makes the same calls in the same order. On a GPU it runs
 on the current stream, or with `async_op` on a side stream, after the current one's work so far.
+`wire="int8"` puts the op on the lossy int8 wire, as `Op(name, wire="int8")` does.
 """
 
 import warnings
@@ -17,7 +18,7 @@ from ._collectives import check_shares, submit, submit_group
 from ._comm import ALL_REDUCE, REDUCE, REDUCE_SCATTER, InlineWork, Work, check_all
 from ._groups import resolve
 from ._sparse import reduce_sparse
-from ._tensors import AnyOp
+from ._tensors import AnyOp, on_wire
 from ._tracing import encode, is_traced, needs_gradient
 
 _LISTS: Final = (list, tuple)
@@ -85,6 +86,7 @@ def all_reduce(
     async_op: bool = False,
     *,
     out: "_Tensors | None" = None,
+    wire: str = "exact",
 ) -> Work | None:
     """Reduces `tensor` across the group, in place or into `out`, with the same bits on all ranks.
 
@@ -93,6 +95,8 @@ def all_reduce(
     """
     if type(group) is int and _is_outside(group, "all_reduce"):
         return None
+    if wire != "exact":
+        op = on_wire(op, wire)
     if out is not None:
         return _collective(ALL_REDUCE, tensor, out, op, group, async_op)
     if isinstance(tensor, _LISTS) or getattr(tensor, "is_sparse", None) is not True:
@@ -112,6 +116,7 @@ def reduce(
     group_dst: int | None = None,
     *,
     out: "_Tensors | None" = None,
+    wire: str = "exact",
 ) -> Work | None:
     """As `all_reduce`, but only one rank gets the result; on the others nothing is written.
 
@@ -120,6 +125,8 @@ def reduce(
     """
     if type(group) is int and _is_outside(group, "reduce"):
         return None
+    if wire != "exact":
+        op = on_wire(op, wire)
     root = _root(resolve(group), dst, group_dst)
     return _collective(REDUCE, tensor, tensor if out is None else out, op, group, async_op, root)
 
@@ -142,6 +149,8 @@ def reduce_scatter(
     op: AnyOp = "sum",
     group: dist.ProcessGroup | None = None,
     async_op: bool = False,
+    *,
+    wire: str = "exact",
 ) -> Work | None:
     """Reduces across the group, and leaves rank r's share of the result in its `output`.
 
@@ -151,6 +160,8 @@ def reduce_scatter(
     """
     if type(group) is int and _is_outside(group, "reduce_scatter"):
         return None
+    if wire != "exact":
+        op = on_wire(op, wire)
     if isinstance(output, _LISTS) or not isinstance(input, _LISTS):
         return _collective(REDUCE_SCATTER, input, output, op, group, async_op)
 
@@ -159,14 +170,31 @@ def reduce_scatter(
         raise ValueError(f"the input must be a tensor, or a list of {group.size()}: one per rank")
     if not is_traced(output, *shares):
         check_shares(output, shares, op, group.rank())
+    sizes = [share.numel() for share in shares]
+    are_equal = all(size == sizes[0] for size in sizes)
+    if not are_equal and getattr(op, "wire", None) == "int8":
+        _scatter_padded(output, shares, op, group)
+        return InlineWork(output) if async_op else None
     # The copy also keeps a result from overwriting a share that has yet to be sent.
     whole = torch.cat([share.detach().reshape(-1) for share in shares])
-    sizes = [share.numel() for share in shares]
-    if all(size == sizes[0] for size in sizes):
+    if are_equal:
         return _collective(REDUCE_SCATTER, whole, output, op, group, async_op)
     for rank, share in enumerate(whole.split(sizes)):
         work = _collective(REDUCE, share, output, op, group, async_op, rank)
     return work  # They run in order, so the last stands for all.
+
+
+def _scatter_padded(
+    output: Tensor, shares: Sequence[Tensor], op: AnyOp, group: dist.ProcessGroup
+) -> None:
+    """A reduce for each share would quantise its result. Zeros change no block's step."""
+    largest = max([share.numel() for share in shares])
+    whole = shares[0].new_zeros(len(shares), largest)
+    for row, share in zip(whole, shares, strict=True):
+        row[: share.numel()] = share.detach().reshape(-1)
+    result = output.new_empty(largest)
+    _collective(REDUCE_SCATTER, whole, result, op, group, False)
+    output.detach().copy_(result[: output.numel()].view(output.shape))
 
 
 def fold(
@@ -175,6 +203,7 @@ def fold(
     *,
     out: Tensor | None = None,
     dtype: torch.dtype | None = None,
+    wire: str = "exact",
 ) -> Tensor:
     """Reduces tensors of one shape, or one tensor's first dimension, on the CPU or a GPU.
 
@@ -184,6 +213,8 @@ def fold(
     tensors = list(sources.unbind() if isinstance(sources, Tensor) else sources)
     if not tensors:
         raise ValueError("there are no sources; give at least one")
+    if wire != "exact":
+        op = on_wire(op, wire)
     argument = getattr(op, "argument", None)
     if not (is_traced(out, *tensors) or needs_gradient(out, argument, *tensors)):
         return _local.fold(tensors, op, out, dtype)

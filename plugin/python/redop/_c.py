@@ -10,6 +10,7 @@ from typing import Any
 
 OUTPUT_F32 = 1
 DATA_ON_DEVICE = 2
+WIRE_INT8 = 8
 SCATTER_IN_F32 = 1
 SCATTER_FAST = 2
 MAX_ARGS_BYTES = 256
@@ -95,6 +96,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "redop_type_from_name": (c_int, POINTER(c_int), c_char_p),
     "redop_create": (c_int, POINTER(c_void_p), c_char_p, c_int, POINTER(Args)),
     "redop_destroy": (c_int, c_void_p),
+    "redop_follow_wire": (c_int, c_void_p, c_int, c_int),
     "redop_get_info": (c_int, c_void_p, POINTER(Info)),
     "redop_describe": (c_int, c_char_p, c_int, POINTER(Info)),
     "redop_op_at": (c_int, c_size_t, POINTER(c_char_p), POINTER(c_char_p)),

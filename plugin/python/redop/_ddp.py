@@ -17,14 +17,18 @@ from ._comm import ready_future
 from ._groups import communicator, communicator_for, is_fake
 from ._op import Op
 from ._sparse import reduce_sparse
-from ._tensors import accumulator
+from ._tensors import accumulator, check_gradient_wire, gradient_wire
 from ._tracing import is_traced
 
 Future: TypeAlias = torch.futures.Future[Tensor]
 
 
 def enable_ddp(
-    model: nn.Module, *, compress: torch.dtype | None = None, f32_output: bool = True
+    model: nn.Module,
+    *,
+    compress: torch.dtype | None = None,
+    f32_output: bool = True,
+    wire: str = "exact",
 ) -> None:
     """Averages the model's gradients in their own type, with f32 accumulation and one rounding.
 
@@ -32,6 +36,7 @@ def enable_ddp(
     model is a DistributedDataParallel, or it or its parts have been given to `replicate`.
     `compress=torch.bfloat16` rounds f32 gradients to that before they are sent. Their mean comes
     back in f32, or with `f32_output=False` in the compressed type, which sends less.
+    `wire="int8"` sends dense bf16, f16 and f32 gradients as 8 bits, with a loss. Others stay exact.
     """
     ddp = getattr(model, "_orig_mod", model)  # torch.compile wraps it.
     is_wrapped = isinstance(ddp, DistributedDataParallel)
@@ -43,7 +48,9 @@ def enable_ddp(
         )
     if compress not in (None, torch.bfloat16, torch.float16):
         raise TypeError(f"compress is {compress}; use torch.bfloat16, torch.float16 or None")
-    enable = functools.partial(_enable, compress=compress, f32_output=f32_output)
+    trained = [each for each in ddp.parameters() if each.requires_grad]
+    check_gradient_wire(wire, [each.dtype.to_real() for each in trained])
+    enable = functools.partial(_enable, compress=compress, f32_output=f32_output, wire=wire)
     if is_wrapped:
         enable(ddp)
     for state in states:
@@ -66,16 +73,17 @@ def _enable_when_made(state: Any, enable: Callable[[Any], None]) -> None:
     type(state).register_comm_hook(state)
 
 
-def _enable(ddp: Any, compress: torch.dtype | None, f32_output: bool) -> None:
+def _enable(ddp: Any, compress: torch.dtype | None, f32_output: bool, wire: str) -> None:
     if is_fake(ddp.process_group):
         return
     # Set-up and loading a kernel may wait for the device, so they are kept out of training.
     trained = [each for each in ddp._module_parameters if each.requires_grad]
     for device, dtype in dict.fromkeys((each.device, each.dtype.to_real()) for each in trained):
         sent = compress if compress and dtype == torch.float32 else dtype
-        communicator(ddp.process_group, device).prepare("avg", sent, dtype if f32_output else sent)
+        op = Op("avg", wire=gradient_wire(wire, sent))
+        communicator(ddp.process_group, device).prepare(op, sent, dtype if f32_output else sent)
     averaging = vars(ddp).get("_redop") or _Averaging(ddp)
-    averaging.compress, averaging.f32_output = compress, f32_output
+    averaging.compress, averaging.f32_output, averaging.wire = compress, f32_output, wire
 
 
 def ddp_hook(group: dist.ProcessGroup | None, bucket: dist.GradBucket) -> Future:
@@ -104,6 +112,7 @@ class _Averaging:
         self.model: Any = weakref.ref(ddp)
         self.compress: torch.dtype | None = None
         self.f32_output = True
+        self.wire = "exact"
         self._has_joined = False
         self._outer_hook: Any = None
         if ddp.mixed_precision is not None:  # DDP has taken the comm hook for itself.
@@ -140,23 +149,33 @@ class _Averaging:
         group = ddp.process_group
         counts_ranks = ddp._join_config.enable and not ddp._divide_by_initial_world_size
         is_active = not self._has_joined if counts_ranks else None
-        return _start(bucket.buffer(), group, lambda dense: self._average(dense, group, is_active))
+        gradients = bucket.buffer()
+        return _start(
+            gradients,
+            group,
+            lambda dense: self._average(dense, group, is_active, gradients.is_sparse),
+        )
 
-    def _average(self, gradients: Tensor, group: Any, is_active: bool | None) -> None:
+    def _average(
+        self, gradients: Tensor, group: Any, is_active: bool | None, was_sparse: bool = False
+    ) -> None:
         """Unless `is_active` is None, the divisor is the number of ranks that still have data."""
+        # Which rows of a sparse gradient shared a block would depend on the other ranks' batches.
+        is_exact = self.wire == "exact" or was_sparse or gradients.is_sparse
+        wire = "exact" if is_exact else gradient_wire(self.wire, gradients.dtype)
         op: Op | str = "avg"
         if is_active is not None:
             active = gradients.new_full((1,), is_active, dtype=accumulator(gradients.dtype))
             all_reduce(active, "sum", group)
             op = Op("sumpostdiv", active)
         if self.compress is None or gradients.dtype != torch.float32:
-            all_reduce(gradients, op, group)
+            all_reduce(gradients, op, group, wire=wire)
             return
         compressed = gradients.detach().to(self.compress)
         if self.f32_output:
-            all_reduce(compressed, op, group, out=gradients)
+            all_reduce(compressed, op, group, out=gradients, wire=wire)
         else:
-            all_reduce(compressed, op, group)
+            all_reduce(compressed, op, group, wire=wire)
             gradients.detach().copy_(compressed)
 
     def _shadow_backward(self) -> None:
@@ -219,10 +238,12 @@ class _Averaging:
             key: value for key, value in ddp.__getstate__().items() if key not in self._overrides()
         }
         state["_comm_hooks"] = []
-        return _blank_model, (type(ddp), self.compress, self.f32_output), state
+        return _blank_model, (type(ddp), self.compress, self.f32_output, self.wire), state
 
 
-def _blank_model(cls: Any, compress: torch.dtype | None, f32_output: bool) -> Any:
+def _blank_model(
+    cls: Any, compress: torch.dtype | None, f32_output: bool, wire: str = "exact"
+) -> Any:
     """Saved models name this function. It is not collective, since one rank alone may copy."""
     ddp = cls.__new__(cls)
 
@@ -230,7 +251,7 @@ def _blank_model(cls: Any, compress: torch.dtype | None, f32_output: bool) -> An
         del vars(ddp)["__setstate__"]
         ddp.__setstate__(state)
         averaging = _Averaging(ddp)
-        averaging.compress, averaging.f32_output = compress, f32_output
+        averaging.compress, averaging.f32_output, averaging.wire = compress, f32_output, wire
 
     vars(ddp)["__setstate__"] = restore
     return ddp

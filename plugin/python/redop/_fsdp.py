@@ -19,15 +19,16 @@ from torch.distributed.fsdp._fully_shard._fsdp_param_group import FSDPParamGroup
 from ._api import all_reduce, reduce_scatter
 from ._groups import communicator, is_fake
 from ._op import Op
-from ._tensors import AnyOp, accumulator, as_op
+from ._tensors import AnyOp, accumulator, as_op, check_gradient_wire, gradient_wire
 
 
-def enable_fsdp(model: nn.Module, *, f32_output: bool = True) -> None:
+def enable_fsdp(model: nn.Module, *, f32_output: bool = True, wire: str = "exact") -> None:
     """Reduces gradients with f32 accumulation and one rounding, and sends bf16 where that is exact.
 
     Collective. Call it on the root, after the last `fully_shard`. Results stay in f32 until FSDP
     casts them to the gradients' type. `f32_output=False` rounds them to the type that was sent
-    after each collective, so that HSDP's replicas send less.
+    after each collective, so that HSDP's replicas send less. `wire="int8"` sends bf16, f16 and f32
+    gradients as 8 bits, with a loss, between shards and between replicas. Others stay exact.
     """
     states = [each._get_fsdp_state() for each in model.modules() if isinstance(each, FSDPModule)]
     if not states:
@@ -35,28 +36,39 @@ def enable_fsdp(model: nn.Module, *, f32_output: bool = True) -> None:
             "the model has no FSDP2 module; apply fully_shard first, "
             "or for DistributedDataParallel use redop.enable_ddp"
         )
-    for state in states:
-        groups = getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
-        for group in filter(None, groups):
-            _enable(group, f32_output)
+    groups = [
+        group
+        for state in states
+        for group in getattr(state, "_fsdp_param_groups", None) or [state._fsdp_param_group]
+        if group
+    ]
+    check_gradient_wire(wire, [dtype for group in groups for dtype in _computed_dtypes(group)])
+    for group in groups:
+        _enable(group, f32_output, wire)
 
 
-def _enable(group: Any, f32_output: bool) -> None:
+def _computed_dtypes(group: Any) -> set[torch.dtype]:
+    return {
+        _policy(group).param_dtype or each.sharded_param.dtype
+        for each in group.fsdp_params
+        if each.sharded_param.requires_grad
+    }
+
+
+def _enable(group: Any, f32_output: bool, wire: str) -> None:
     sides = [each for side in ("shard", "replicate") if (each := _process_group(group, side))]
     if any(map(is_fake, sides)):
         return
     # Set-up and loading a kernel may wait for the device, so they are kept out of training.
-    policy = _policy(group)
-    dtypes = {
-        policy.param_dtype or each.sharded_param.dtype
-        for each in group.fsdp_params
-        if each.sharded_param.requires_grad
-    }
     for comm in [communicator(each, group.device) for each in sides if each.size() > 1]:
-        for dtype in dtypes:
-            comm.prepare("avg", dtype, accumulator(dtype))
+        for dtype in _computed_dtypes(group):
+            op, wide = Op("avg", wire=gradient_wire(wire, dtype)), accumulator(dtype)
+            comm.prepare(op, dtype, wide)
+            if op.wire != "exact":  # Set-up has loaded these two only for the exact wire.
+                comm.prepare(op, dtype)
+                comm.prepare(op, wide)
     group.__class__ = _ExactGroup
-    group.f32_output = f32_output
+    group.f32_output, group.wire = f32_output, wire
     group.replaced_reduce_scatter = group._reduce_scatter_comm
 
 
@@ -70,6 +82,7 @@ def _policy(group: Any) -> Any:
 
 class _ExactGroup(FSDPParamGroup):
     f32_output: bool
+    wire = "exact"
     replaced_reduce_scatter: object
     # Unlike a gradient's own dtype, this is the same on all ranks, whichever parameters they used.
     has_accumulated = False
@@ -217,7 +230,8 @@ class _Reduction:
             all_gathers = getattr(self._owner.comm_ctx, "all_gather_stream", own)
             own.wait_stream(all_gathers)
         with torch._C.DisableTorchFunctionSubclass():
-            reduce_scatter(output_tensor, input_tensor, op, group)
+            wire = self._wire(input_tensor, group)
+            reduce_scatter(output_tensor, input_tensor, op, group, wire=wire)
         if shares_a_gpu:
             all_gathers.wait_stream(own)
 
@@ -226,9 +240,13 @@ class _Reduction:
             op = Op("sumpostdiv", self.divisor / (group.size() if as_op(op).name == "sum" else 1))
         if group.size() > 1:
             source = tensor.to(self.sent) if self.replicas_get_inputs else tensor
-            all_reduce(source, op, group, out=tensor)
+            all_reduce(source, op, group, out=tensor, wire=self._wire(source, group))
         elif isinstance(op, Op):
             tensor.div_(op.argument)
+
+    def _wire(self, sent: Tensor, group: dist.ProcessGroup) -> str:
+        """A stage with one rank sends nothing, so it need lose nothing."""
+        return gradient_wire(self._owner.wire, sent.dtype) if group.size() > 1 else "exact"
 
 
 class _Replicated(Tensor):

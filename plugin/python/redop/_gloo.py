@@ -16,12 +16,15 @@ from torch import Tensor
 
 from . import _c
 from ._comm import REDUCE, REDUCE_SCATTER, Call, Communicator, Work
-from ._op import Binding
+from ._op import Binding, bind
+from ._placement import node_identity, pinned_group, wire_group
 from ._tensors import argument_bytes, as_op, bind_op
 from ._worker import Worker
 
-_SIGNED = ("collective", "root", "type", "output size", "op", "count")
-_SIGNATURE = struct.Struct(f"{len(_SIGNED)}q{_c.MAX_ARGS_BYTES}s")
+_SIGNED = ("collective", "root", "type", "output size", "op", "count", "wire", "REDOP_WIRE_GROUP")
+# After what must be equal come the rank's node and its argument.
+_SIGNATURE = struct.Struct(f"{len(_SIGNED)}qq{_c.MAX_ARGS_BYTES}s")
+_WIRE_BLOCK = 32
 
 
 class GlooCommunicator(Communicator):
@@ -32,6 +35,7 @@ class GlooCommunicator(Communicator):
         self._worker = Worker()
         self._error: tuple[str, _c.Status] | None = None
         self._path = "none"
+        self._node, self._pinned_group = node_identity(), pinned_group()
         super().__init__(group, device, backend)
 
     @property
@@ -73,10 +77,12 @@ class GlooCommunicator(Communicator):
         self._carrier.set_timeout(self._options._timeout)
         binding = self._agree(call, source, dtype)
         self._path = "gloo"
-        collective, _, _, elements, _ = call
+        collective, op, _, elements, _ = call
         scatters = collective == REDUCE_SCATTER
         total = elements * (self.size if scatters else 1)
         shard = -(-total // self.size)
+        if not scatters and as_op(op).wire == "int8":  # Blocks count from the buffer's start.
+            shard += -shard % _WIRE_BLOCK
         counts = [max(0, min(shard, total - rank * shard)) for rank in range(self.size)]
         own = counts[self.rank]
 
@@ -96,7 +102,9 @@ class GlooCommunicator(Communicator):
         argument = argument_bytes(op, source)
         name = zlib.crc32(op.name.encode(), len(argument))
         facts = (collective, root, binding.type_id, binding.output_size, name, count)
-        packed = torch.frombuffer(bytearray(_SIGNATURE.pack(*facts, argument)), dtype=torch.uint8)
+        is_coded = op.wire == "int8"
+        signature = _SIGNATURE.pack(*facts, is_coded, self._pinned_group, self._node, argument)
+        packed = torch.frombuffer(bytearray(signature), dtype=torch.uint8)
         everyones = [_SIGNATURE.unpack(bytes(row)) for row in self._gather(packed).tolist()]
         for rank, theirs in enumerate(everyones):
             for field, first, other in zip(_SIGNED, everyones[0], theirs, strict=False):
@@ -106,11 +114,14 @@ class GlooCommunicator(Communicator):
                         "same calls in the same order",
                         _c.Status.MISMATCH,
                     )
-        if not argument:
+        if argument:
+            arguments = [theirs[-1][: len(argument)] for theirs in everyones]
+            for_all = op.with_argument(arguments if len(set(arguments)) > 1 else argument)
+            binding = bind_op(for_all, source, dtype)[0]
+        if not is_coded:
             return binding
-        arguments = [theirs[-1][: len(argument)] for theirs in everyones]
-        for_all = op.with_argument(arguments if len(set(arguments)) > 1 else argument)
-        return bind_op(for_all, source, dtype)[0]
+        group = self._pinned_group or wire_group([theirs[-2] for theirs in everyones])
+        return bind(*binding.recipe, (group, collective == REDUCE_SCATTER))
 
     def _gather(self, own: Tensor) -> Tensor:
         rows = _new_bytes(self.size, len(own))

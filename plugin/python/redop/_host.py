@@ -20,7 +20,12 @@ _STRUCT_OPS = (*_PAIR_OPS, "attention_merge", "attention_merge_base2", "moments"
 
 
 def fold_host(
-    sources: Iterable[Any], op: Op | str = "sum", *, out: Any, dtype: str | None = None
+    sources: Iterable[Any],
+    op: Op | str = "sum",
+    *,
+    out: Any,
+    dtype: str | None = None,
+    wire: str = "exact",
 ) -> None:
     """Reduces buffers of one size (NumPy arrays, `array.array`, ...) into `out`, on the CPU.
 
@@ -28,8 +33,7 @@ def fold_host(
     "bf16" in 16-bit integers. A buffer of any other type is refused. `out` may be one of the
     sources, or f32 for sources of f16, bf16 or fp8.
     """
-    if not isinstance(op, Op):
-        op = Op(op)
+    op = (op if isinstance(op, Op) else Op(op))._on(wire)
     inputs = [read_buffer(source, "a source") for source in sources]
     result = read_buffer(out, "out")
     if not inputs:
@@ -53,7 +57,7 @@ def fold_host(
             f"out has format {result.format!r}; give it the sources' {first.format!r}, "
             "or 'f' for sources of f16, bf16 or fp8"
         )
-    binding = bind(op.name, type_id, f32_output, host_data(op.name, type_id, op.argument))
+    binding = bind(op.name, type_id, f32_output, host_data(op.name, type_id, op.argument), op.wire)
     count, rest = divmod(first.memory.nbytes, binding.input_size)
     if rest:
         raise ValueError(f"a source must hold whole elements of {binding.input_size} bytes")

@@ -27,6 +27,11 @@ _plugins: dict[str, str] = {}
 _registering = threading.Lock()
 
 
+def check_wire(wire: object) -> None:
+    if wire not in ("exact", "int8"):
+        raise ValueError(f"wire is {wire!r}; use 'exact' or 'int8'")
+
+
 class Op:
     """A reduction op and its argument, for any element type. It does not change once made.
 
@@ -35,13 +40,19 @@ class Op:
     - the bytes of the op's args_t: `struct.pack(...)`, a ctypes value or any other buffer;
     - a list of either, one for each source of a fold;
     - a tensor that holds any of those. A CUDA tensor is read each time a kernel runs.
+
+    `wire="int8"` sends each value as 8 bits, with a loss (docs/wire.md). It is for sum, avg,
+    premulsum and sumpostdiv, on bf16, f16 and f32.
     """
 
-    __slots__ = ("_argument", "_bindings", "_name")
+    __slots__ = ("_argument", "_bindings", "_name", "_on_int8", "_wire")
 
-    def __init__(self, name: str, argument: object = None) -> None:
+    def __init__(self, name: str, argument: object = None, wire: str = "exact") -> None:
         _c.text(name, "an op's name")
+        check_wire(wire)
         self._name = name
+        self._wire = wire
+        self._on_int8: Op | None = None
         self._argument = _snapshot(argument, name in SCALAR_OPS)
         self._bindings: dict[object, Binding] = {}
 
@@ -65,12 +76,27 @@ class Op:
     def argument(self) -> Any:
         return self._argument
 
+    @property
+    def wire(self) -> str:
+        return self._wire
+
     def with_argument(self, argument: object) -> "Op":
         """The same op with another argument. Nothing is compiled again."""
-        return Op(self._name, argument)
+        return Op(self._name, argument, self._wire)
+
+    def _on(self, wire: str) -> "Op":
+        """The op for a call that asks for this wire. It is kept, so that its handles are too."""
+        if wire != "int8":
+            check_wire(wire)
+            return self
+        if self._on_int8 is None:
+            self._on_int8 = Op(self._name, self._argument, wire)
+        return self._on_int8
 
     def __reduce__(self) -> tuple[object, ...]:
         """A handle cannot be copied, and another process knows only the built-in ops."""
+        if self._wire != "exact":
+            return Op, (self._name, self._argument, self._wire)
         if self._name in _sources:
             return _from_source, (_sources[self._name], self._name, self._argument)
         if self._name in _plugins:
@@ -79,7 +105,8 @@ class Op:
 
     def __repr__(self) -> str:
         argument = "" if self._argument is None else f", {self._argument!r}"
-        return f"redop.Op({self._name!r}{argument})"
+        wire = "" if self._wire == "exact" else f", wire={self._wire!r}"
+        return f"redop.Op({self._name!r}{argument}{wire})"
 
 
 def _from_source(source: str, name: str, argument: object) -> Op:
@@ -153,18 +180,34 @@ class Data(NamedTuple):
 
 
 class Binding:
-    """A redop_t: an op bound to a type and an argument."""
+    """A redop_t: an op bound to a type and an argument.
 
-    def __init__(self, name: str, type_id: int, f32_output: bool, data: Data) -> None:
+    `follows` makes its folds those of a collective on the int8 wire: it is the group size, and
+    whether the collective scatters.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        type_id: int,
+        f32_output: bool,
+        data: Data,
+        wire: str,
+        follows: tuple[int, bool] | None = None,
+    ) -> None:
         flags = _c.OUTPUT_F32 if f32_output else 0
+        flags |= _c.WIRE_INT8 if wire == "int8" else 0
         flags |= _c.DATA_ON_DEVICE if isinstance(data.where, int) else 0
         address = ctypes.cast(data.where or 0, ctypes.c_void_p)  # type: ignore[arg-type]
         args = _c.Args(ctypes.sizeof(_c.Args), address, data.size, data.sources, flags)
         self.handle = ctypes.c_void_p()
         _c.call("redop_create", self.handle, name.encode(), type_id, args)
         weakref.finalize(self, _c.function("redop_destroy"), self.handle).atexit = False
+        if follows:
+            _c.call("redop_follow_wire", self.handle, *follows)
         info = _c.Info(ctypes.sizeof(_c.Info))
         _c.call("redop_get_info", self.handle, info)
+        self.recipe = (name, type_id, f32_output, data, wire)
         self.name = name
         self.type_id = type_id
         self.type_size: int = _c.function("redop_type_size")(type_id)

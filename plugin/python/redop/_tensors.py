@@ -2,15 +2,27 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NoReturn, TypeAlias
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 from torch.distributed import ReduceOp
 
 from . import _c, _nvrtc
-from ._op import NARROW_TYPES, SCALAR_OPS, Binding, Data, Op, bind, describe, host_data, widens
+from ._op import (
+    NARROW_TYPES,
+    SCALAR_OPS,
+    Binding,
+    Data,
+    Op,
+    bind,
+    check_wire,
+    describe,
+    host_data,
+    widens,
+)
 
 AnyOp: TypeAlias = "str | Op | ReduceOp | ReduceOp.RedOpType"
 
@@ -36,6 +48,8 @@ TYPES = {
         torch.bool: "bool",
     }.items()
 }
+
+WIRE_DTYPES = (torch.bfloat16, torch.float16, torch.float32)
 
 # This is no dict, because torch.compile cannot hash these, and hashing one is slow.
 _REDUCE_OPS = (
@@ -136,6 +150,29 @@ def as_op(op: Any) -> Op:
     raise ValueError(f"{op} lacks a factor; pass redop.Op('premulsum', factor)")
 
 
+def on_wire(op: AnyOp, wire: str) -> Op:
+    if not is_dynamo_compiling():
+        return as_op(op)._on(wire)
+    if isinstance(op, str):  # The compiler must see no cache being filled.
+        return Op(op, None, wire)
+    op = as_op(op)
+    return Op(op.name, op.argument, wire)
+
+
+def gradient_wire(wire: str, dtype: torch.dtype) -> str:
+    """A model may mix types, and whoever keeps some gradients in f64 wants all their bits."""
+    return wire if dtype in WIRE_DTYPES else "exact"
+
+
+def check_gradient_wire(wire: str, dtypes: Collection[torch.dtype]) -> None:
+    check_wire(wire)
+    if dtypes and all(gradient_wire(wire, dtype) != wire for dtype in dtypes):
+        raise TypeError(
+            f"the gradients are {', '.join(sorted(set(map(str, dtypes))))}; "
+            "the int8 wire is for bf16, f16 and f32"
+        )
+
+
 def type_of(dtype: torch.dtype) -> int:
     if dtype not in TYPES:
         raise TypeError(f"redop has no {dtype}; convert to one of {', '.join(map(str, TYPES))}")
@@ -165,7 +202,7 @@ def bind_op(
         wider = " or torch.float32" if type_id in NARROW_TYPES else ""
         raise TypeError(f"the output is {output}; for this input it must be {dtype}{wider}")
     if not isinstance(op.argument, Tensor):
-        binding = bind(name, type_id, f32_output, host_data(name, type_id, op.argument))
+        binding = bind(name, type_id, f32_output, host_data(name, type_id, op.argument), op.wire)
         op._bindings[dtype, output] = binding
         return binding, None
 
@@ -176,7 +213,7 @@ def bind_op(
         raise ValueError(f"op {name!r} takes an argument of {size} bytes, not {argument.nbytes}")
     where = argument.data_ptr() if argument.is_cuda else _bytes_of(argument)
     data = Data(where, size, sources if sources > 1 else 0)
-    return bind(name, type_id, f32_output, data), argument if argument.is_cuda else None
+    return bind(name, type_id, f32_output, data, op.wire), argument if argument.is_cuda else None
 
 
 def argument_bytes(op: Op, source: Tensor) -> bytes:

@@ -44,16 +44,16 @@ def needs_gradient(*tensors: object) -> bool:
 def encode(op: AnyOp) -> tuple[str, Tensor | None]:
     """An operator takes an op as JSON text, with its argument beside it if that is a tensor."""
     if isinstance(op, str):
-        return _to_json(op, None), None
+        return _to_json(op, None, "exact"), None
     if not isinstance(op, Op):
         op = as_op(op)
     if isinstance(op.argument, Tensor):
-        return _to_json(op.name, None), op.argument
-    return _to_json(op.name, op.argument), None
+        return _to_json(op.name, None, op.wire), op.argument
+    return _to_json(op.name, op.argument, op.wire), None
 
 
-def _to_json(name: str, argument: object) -> str:
-    return json.dumps([name, argument], default=_plain)
+def _to_json(name: str, argument: object, wire: str) -> str:
+    return json.dumps([name, argument] + ([] if wire == "exact" else [wire]), default=_plain)
 
 
 def _plain(value: Any) -> object:

@@ -109,7 +109,15 @@ def _fold_batch(
         )
 
     like = None if like is None else batch_first(like, dims[3])
-    return fold(list(map(batch_first, sources, dims[0])), op, argument, like, dtype), 0
+    batches = list(map(batch_first, sources, dims[0]))
+    if _decode(op).wire == "exact" or not info.batch_size:
+        return fold(batches, op, argument, like, dtype), 0
+    # A block of the int8 wire must not span two samples.
+    results = [
+        fold([each[i] for each in batches], op, argument, None if like is None else like[i], dtype)
+        for i in range(info.batch_size)
+    ]
+    return torch.stack(results), 0
 
 
 def _require_derivative(name: str, known: Sequence[str], function: str) -> None:

@@ -8,6 +8,7 @@ from torch.distributed import ReduceOp
 
 import redop
 from ranks import DEVICE, RANK, SIZE, everyones, expect, expect_equal, mean_of, meet, needs_gpu
+from wire_oracle import reduced
 
 both_ways = pytest.mark.parametrize("async_op", [False, True])
 outputs = pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
@@ -227,6 +228,115 @@ def test_refusals_leave_everything_usable():
         (lambda: redop.reduce_scatter(tensor[:1], tensor), ValueError, "pad it"),
         (lambda: redop.reduce_scatter(tensor[:2], tensor[2:]), ValueError, "give it 1"),
         (lambda: redop.reduce_scatter(tensor, [tensor]), ValueError, "a list of 4"),
+    ]
+    for call, error, message in refusals:
+        with pytest.raises(error, match=message):
+            call()
+    redop.all_reduce(tensor)
+    expect_equal(tensor, torch.full_like(tensor, SIZE))
+
+
+def heavy_tailed(count, dtype=torch.bfloat16):
+    """Neighbouring blocks have other steps, so that a block in the wrong place shows."""
+    return (everyones(count, torch.float32) ** 5 / 64).to(dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "out_dtype", "count", "async_op"),
+    [
+        (torch.bfloat16, torch.bfloat16, 0, False),
+        (torch.bfloat16, torch.bfloat16, 33, True),
+        (torch.bfloat16, torch.bfloat16, 200_003, False),
+        (torch.bfloat16, torch.float32, 1003, True),
+        (torch.float16, torch.float16, 1003, False),
+        (torch.float32, torch.float32, 1003, False),
+    ],
+    ids=str,
+)
+def test_int8_all_reduce_reduce_and_fold(dtype, out_dtype, count, async_op):
+    rows = heavy_tailed(count, dtype)
+    expected = reduced(rows, dtype=out_dtype)
+    out, at_root = torch.empty_like(expected), torch.zeros_like(expected)
+    options = {"op": ReduceOp.AVG, "async_op": async_op, "wire": "int8"}
+    finish(redop.all_reduce(rows[RANK], out=out, **options), async_op)
+    finish(redop.reduce(rows[RANK], 2, out=at_root, **options), async_op)
+    folded = redop.fold(rows, "avg", dtype=out_dtype, wire="int8")
+    expect_equal([out, at_root, folded], [expected, expected * (RANK == 2), expected])
+    expect(not count or not torch.equal(out, mean_of(rows, out_dtype)))
+
+
+@both_ways
+@pytest.mark.parametrize("sizes", [None, [251] * 4, [1, 0, 1000, 3]], ids=str)
+def test_int8_reduce_scatter(sizes, async_op):
+    rows = heavy_tailed(1004)
+    expected = reduced(rows.split(sizes or 251, 1)[RANK], scatters=True)
+    out = torch.empty_like(expected)
+    shares = rows[RANK].split(sizes) if sizes else rows[RANK]
+    finish(redop.reduce_scatter(out, shares, "avg", async_op=async_op, wire="int8"), async_op)
+    expect_equal(out, expected)
+
+
+@both_ways
+def test_int8_lists_count_blocks_in_each_tensor(async_op):
+    everything = [heavy_tailed(count) for count in (44, 1000, 4)]
+    tensors = [rows[RANK].clone() for rows in everything]
+    shards = [each.new_empty(len(each) // SIZE) for each in tensors]
+    finish(redop.reduce_scatter(shards, tensors, "avg", async_op=async_op, wire="int8"), async_op)
+    finish(redop.all_reduce(tensors, redop.Op("avg", wire="int8"), async_op=async_op), async_op)
+    expect_equal(tensors, list(map(reduced, everything)))
+    expect_equal(shards, [reduced(r.chunk(SIZE, 1)[RANK], scatters=True) for r in everything])
+
+
+def test_int8_with_a_factor_for_each_rank():
+    rows, factors = heavy_tailed(999), [0.3, 1, -2, 0.25]
+    tensor = rows[RANK].clone()
+    redop.all_reduce(tensor, redop.Op("premulsum", factors[RANK]), wire="int8")
+    expect_equal(tensor, reduced(rows, 1, factors=factors))
+
+
+def test_int8_shows_an_infinity_and_keeps_zeros():
+    rows = heavy_tailed(128)
+    rows[1, 40], rows[:, 64:100] = torch.inf, 0
+    tensor = rows[RANK].clone()
+    redop.all_reduce(tensor, "avg", wire="int8")
+    expect_equal(tensor.nan_to_num(7), reduced(rows).nan_to_num(7))
+    expect(tensor[32:64].isnan().all() and not tensor[64:100].any())
+
+
+def test_int8_under_vmap_counts_blocks_in_each_sample():
+    batch = heavy_tailed(3 * 40).view(SIZE, 3, 40)
+    got = torch.vmap(lambda rows: redop.fold(rows, "avg", wire="int8"), 1)(batch)
+    expect_equal(list(got), list(map(reduced, batch.unbind(1))))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "group"),
+    [("REDOP_NODE_ID", "aabb", 2), ("REDOP_NODE_ID", "aaab", 1), ("REDOP_WIRE_GROUP", "4444", 4)],
+)
+def test_int8_over_gloo_has_the_group_size_of_gpus(monkeypatch, name, values, group):
+    monkeypatch.setenv(name, values[RANK])
+    gloo, rows = dist.new_group(backend="gloo"), heavy_tailed(1004).cpu()
+    tensor, shard = rows[RANK].clone(), rows.new_empty(251)
+    redop.reduce_scatter(shard, tensor, "avg", gloo, wire="int8")
+    redop.all_reduce(tensor, "avg", gloo, wire="int8")
+    expect_equal(tensor, reduced(rows, group=group))
+    expect_equal(shard, reduced(rows.chunk(SIZE, 1)[RANK], group=group, scatters=True))
+
+
+def test_int8_over_gloo_on_only_some_ranks():
+    gloo = dist.new_group(backend="gloo")
+    with pytest.raises(redop.Error, match="rank 0 and rank 3 differ in their wire"):
+        redop.all_reduce(torch.ones(8), group=gloo, wire="int8" if RANK == 3 else "exact")
+
+
+def test_int8_refusals():
+    tensor = torch.ones(8, device=DEVICE)
+    refusals = [
+        (lambda: redop.all_reduce(tensor, "max", wire="int8"), redop.Error, '"max" has no int8'),
+        (lambda: redop.all_reduce([tensor, tensor.double()], wire="int8"), redop.Error, "f64 has"),
+        (lambda: redop.fold([tensor.int()], wire="int8"), redop.Error, "i32 has no int8"),
+        (lambda: redop.reduce(tensor, 0, wire="fp8"), ValueError, "'fp8'; use 'exact' or 'int8'"),
+        (lambda: redop.reduce_scatter(tensor[:2], tensor, wire=None), ValueError, "wire is None"),
     ]
     for call, error, message in refusals:
         with pytest.raises(error, match=message):

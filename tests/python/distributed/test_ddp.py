@@ -36,6 +36,7 @@ from ranks import (
     needs_pytorch,
     recorded_calls,
 )
+from wire_oracle import reduced
 
 COUNT = 1000
 SMALL_BUCKETS = {"bucket_cap_mb": 0.001}
@@ -186,12 +187,13 @@ def test_complex_gradients():
     expect_equal(backward(model, [rows.conj()]), [rows.mean(0)])
 
 
-def test_sparse_gradients():
+@pytest.mark.parametrize("wire", ["exact", "int8"])
+def test_sparse_gradients_are_exact(wire):
     class Table(nn.Embedding):
         def forward(self, index, gradient):
             return (super().forward(index) * gradient).sum()
 
-    model = wrap(Table(50, 8, sparse=True, device=DEVICE, dtype=BF16))
+    model = wrap(Table(50, 8, sparse=True, device=DEVICE, dtype=BF16), {"wire": wire})
     rows = everyones(160).view(SIZE, 20, 8)
     dense = rows.new_zeros(SIZE, 50, 8)
     for rank in range(SIZE):
@@ -252,6 +254,47 @@ def test_a_copy_keeps_its_options_and_takes_new_ones():
     expect_equal(backward(twin, [rows]), [mean_of(rows.to(BF16), F32)])
     redop.enable_ddp(twin)
     expect_means(twin, steps=1)
+
+
+def test_the_int8_wire_leaves_f64_exact_and_survives_a_copy():
+    model = wrap(layers(BF16, F32, torch.float64), {"wire": "int8"})
+    for step, each in enumerate([model, model, model, copy.deepcopy(model)]):
+        each.zero_grad()
+        rows = data(each, step)
+        expect_equal(backward(each, rows), [reduced(rows[0]), reduced(rows[1]), mean_of(rows[2])])
+    redop.enable_ddp(model)
+    expect_means(model, steps=1)
+
+
+@pytest.mark.parametrize(("f32_output", "dtype"), [(True, F32), (False, BF16)])
+def test_int8_after_compression(f32_output, dtype):
+    model = wrap(layers(F32), {"compress": BF16, "f32_output": f32_output, "wire": "int8"})
+    (rows,) = data(model)
+    expect_equal(backward(model, [rows]), [reduced(rows.to(BF16), dtype=dtype).float()])
+
+
+def test_int8_divides_by_an_exact_count_of_the_ranks_that_have_data():
+    model = wrap(layers(BF16), {"wire": "int8"})
+    (rows,) = data(model)
+    rows[0] = 0
+    with model.join(divide_by_initial_world_size=False):
+        got = backward(model, [rows]) if RANK else None
+    expect_equal(got, [reduced(rows, SIZE - 1)] if RANK else None)
+
+
+def test_int8_is_refused_where_it_would_do_nothing():
+    with pytest.raises(TypeError, match=r"are torch\.float64; the int8 wire is for"):
+        wrap(layers(torch.float64), {"wire": "int8"})
+    with pytest.raises(ValueError, match="wire is 'int4'"):
+        wrap(layers(), {"wire": "int4"})
+
+
+def test_a_model_that_was_saved_without_a_wire_is_exact():
+    saved = wrap(layers())
+    make, (*options, _), state = saved.__reduce_ex__(2)
+    model = make(*options)
+    model.__setstate__(copy.deepcopy(state))
+    expect_means(model, steps=1)
 
 
 def test_the_module_is_saved_without_redop():

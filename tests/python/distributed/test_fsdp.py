@@ -29,6 +29,7 @@ from ranks import (
     needs_pytorch,
     recorded_calls,
 )
+from wire_oracle import reduced
 
 F16 = torch.float16
 SHAPE = (27, 8)  # Its rows need padding.
@@ -134,6 +135,39 @@ def test_what_is_sent_and_received(shape, stored, options, wire):
     with recorded_calls() as calls:
         backward(model, data())
     expect(calls == wire * 2, calls)
+
+
+def on_int8(dtype, shape):
+    """With one parameter, whose rows split evenly, FSDP's buffer is the gradient."""
+    model = fully_shard(Layers([Given(20, 11, dtype=dtype)]), mesh=mesh_of(shape))
+    redop.enable_fsdp(model, wire="int8")
+    return model
+
+
+@any_mesh
+def test_int8_between_shards_and_between_replicas(shape):
+    model, rows = on_int8(BF16, shape), everyones(220).view(SIZE, 20, 11)
+    backward(model, [rows])
+    shards = []
+    for share in rows.chunk(shape[-1], 1):
+        if shape[-1] > 1:
+            replicas = share.split(shape[-1])
+            share = torch.stack([reduced(each, dtype=F32, scatters=True) for each in replicas])
+        shards.append(reduced(share, dtype=F32) if len(share) > 1 else share[0])
+    expect_equal(gradients(model), [torch.cat(shards).to(BF16)])
+
+
+def test_int8_leaves_f64_exact_and_is_refused_where_that_is_all():
+    with pytest.raises(TypeError, match=r"are torch\.float64; the int8 wire is for"):
+        on_int8(torch.float64, (4,))
+    model = Layers([Given(20, 11, dtype=torch.float64), Given(20, 11)])
+    for module in (model[0], model):
+        fully_shard(module, mesh=mesh_of((4,)))
+    redop.enable_fsdp(model, wire="int8")
+    wide, narrow = (everyones(220, dtype).view(SIZE, 20, 11) for dtype in (torch.float64, BF16))
+    backward(model, [wide, narrow])
+    shards = [reduced(share, scatters=True) for share in narrow.chunk(SIZE, 1)]
+    expect_equal(gradients(model), [mean_of(wide), torch.cat(shards)])
 
 
 def test_results_in_the_type_that_was_sent():

@@ -7,6 +7,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 import redop
 from ranks import F32, RANK, SIZE, everyones, expect_equal, mean_of
+from wire_oracle import reduced
 
 
 class Collectives(torch.nn.Module):
@@ -36,6 +37,25 @@ def test_a_trace_runs_on_new_data(tracer):
     mean, wide = mean_of(rows * 2), mean_of(rows * 2, F32)
     expected = [mean * 2, wide.chunk(SIZE)[RANK], mean if RANK == 1 else rows[RANK] * 2]
     expect_equal(list(traced(rows[RANK])), expected)
+
+
+class OnInt8(torch.nn.Module):
+    def forward(self, x):
+        total, shard, uneven = x.clone(), x.new_empty(len(x) // SIZE), x.new_empty(10 * RANK + 5)
+        redop.all_reduce([total], redop.Op("avg"), wire="int8")
+        redop.reduce_scatter(shard, x, dist.ReduceOp.AVG, wire="int8")
+        redop.reduce_scatter(uneven, x.split([5, 15, 25, 35]), "avg", wire="int8")
+        return total, shard, uneven, redop.fold([x, x * 2], redop.Op("avg", wire="int8"))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_a_trace_keeps_the_int8_wire(tracer):
+    traced = TRACERS[tracer](OnInt8(), everyones(80)[RANK])
+    rows = everyones(80, seed=1)
+    shares = [reduced(rows.split(sizes, 1)[RANK], scatters=True) for sizes in (20, [5, 15, 25, 35])]
+    folded = reduced(torch.stack([rows[RANK], rows[RANK] * 2]))
+    expect_equal(list(traced(rows[RANK])), [reduced(rows), *shares, folded])
 
 
 def test_a_compiled_call_is_kept_where_its_result_is_unused():
