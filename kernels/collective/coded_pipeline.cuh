@@ -52,7 +52,8 @@ protected:
         each_block<4>(
             step,
             [&](tile_block at) {
-                return wire::load_coded(slot(at.owner, filled(), at.owner), at.block);
+                return wire::load_coded<wire::place::slot>(slot(at.owner, filled(), at.owner),
+                                                           at.block);
             },
             [&](tile_block at, const wire_block_t &x) { write_result(at, step, x); });
     }

@@ -24,8 +24,9 @@ public:
         const uint32_t count = tile_count(own, step);
 #pragma unroll 1
         for (uint32_t block = thread(); block * WIRE_BLOCK < count; block += WARP_GROUP_THREADS) {
-            const wire_block_t x = wire::load_coded(own_results() + wire_bytes(first(step)), block);
-            wire::store_coded(own_slot(), block, x);
+            const wire_block_t x = wire::load_coded<wire::place::scratch>(
+                own_results() + wire_bytes(first(step)), block);
+            wire::store_coded<wire::place::slot>(own_slot(), block, x);
             if (own.out)
                 write_result({call_.rank(), block, count}, step, x);
         }

@@ -22,8 +22,9 @@ public:
                                               at.block, at.count);
             },
             [&](tile_block at, const wire::input &x) {
-                wire::store_coded(slot(at.owner, filling(), call_.rank()), at.block,
-                                  wire::encode(folder.prepare(x, &args).of));
+                wire::store_coded<wire::place::slot>(slot(at.owner, filling(), call_.rank()),
+                                                     at.block,
+                                                     wire::encode(folder.prepare(x, &args).of));
             });
     }
 
@@ -44,11 +45,11 @@ public:
                                       handshakes[r].args());
             };
             if constexpr (REDOP_CODES_INPUTS)
-                folder.deliver_result<false>(fold_coded(folder, block, prepared), out, coded, block,
-                                             count);
+                folder.deliver_result<wire::place::slot, false>(fold_coded(folder, block, prepared),
+                                                                out, coded, block, count);
             else
-                folder.deliver(folder.tree<RANKS>(RANKS, stage.per_group, prepared), out, coded,
-                               block, count);
+                folder.deliver<wire::place::slot>(
+                    folder.tree<RANKS>(RANKS, stage.per_group, prepared), out, coded, block, count);
         }
     }
 
@@ -64,7 +65,9 @@ private:
         const uint32_t slot_bytes = call_.head().slot_bytes;
         const int rank = call_.rank();
         auto read = [=](int r) {
-            return r == rank ? own : wire::load_coded(received + r * slot_bytes, block);
+            return r == rank
+                       ? own
+                       : wire::load_coded<wire::place::slot>(received + r * slot_bytes, block);
         };
         if constexpr (HAS_FEW_RANKS) {
             wire_block_t x[RANKS];

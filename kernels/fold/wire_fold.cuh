@@ -30,7 +30,8 @@ extern "C" __global__ void __launch_bounds__(FOLD_THREADS, 1)
         char *to = p.dst + bytes(at, stage.writes_coded, stage.writes_partials, OUT_SIZE);
         if (stage.reads_coded && !stage.reads_partials) {
             wire::store(to, block, count,
-                        wire::decode_result(wire::load_coded(source(0), block), stage));
+                        wire::decode_result(
+                            wire::load_coded<wire::place::scratch>(source(0), block), stage));
             continue;
         }
         const wire::subtotal root =
@@ -38,14 +39,15 @@ extern "C" __global__ void __launch_bounds__(FOLD_THREADS, 1)
                 ? RANKS
                 : WIRE_MOST_SOURCES > (p.sources, stage.per_group, [&](int r) -> wire::subtotal {
                       if (stage.reads_coded)
-                          return folder.decode_subtotal(wire::load_coded(source(r), block));
+                          return folder.decode_subtotal(
+                              wire::load_coded<wire::place::scratch>(source(r), block));
                       if (stage.reads_partials)
                           return {wire::load<float>(source(r), block, count)};
                       op_args room;
                       return folder.prepare(wire::load<in_element>(source(r), block, count),
                                             args_of_source(p, r, room));
                   });
-        folder.deliver(root, stage.writes_coded ? nullptr : to, stage.writes_coded ? to : nullptr,
-                       block, count);
+        folder.deliver<wire::place::scratch>(root, stage.writes_coded ? nullptr : to,
+                                             stage.writes_coded ? to : nullptr, block, count);
     }
 }

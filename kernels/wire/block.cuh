@@ -26,25 +26,47 @@ __device__ __forceinline__ void store(char *array, uint32_t block, uint32_t coun
     store_any(array + block * sizeof x, x, (count - block * WIRE_BLOCK) * sizeof(T));
 }
 
+// A chunk is eight and a half cache lines. In a staging slot every other one has its scales first,
+// so that no access to levels straddles a line, which would cost a link one more packet.
+enum class place { scratch, slot };
+
+template <place Place>
+__device__ __forceinline__ bool has_scales_first(uint32_t block) {
+    return Place == place::slot && block / WIRE_CHUNK_BLOCKS % 2;
+}
+
+template <place Place>
+__device__ __forceinline__ uint32_t levels_at(uint32_t block, uint32_t half) {
+    return wire_levels_at(block, half) +
+           (has_scales_first<Place>(block) ? WIRE_CHUNK_BYTES - WIRE_CHUNK : 0);
+}
+
+template <place Place>
+__device__ __forceinline__ uint32_t scale_at(uint32_t block) {
+    return wire_scale_at(block) - (has_scales_first<Place>(block) ? WIRE_CHUNK : 0);
+}
+
+template <place Place>
 __device__ __forceinline__ wire_block_t load_coded(const char *coded, uint32_t block) {
     wire_block_t x;
 #pragma unroll
     for (uint32_t half = 0; half < 2; half++) {
-        const auto v = ptx::load<reuse::normal>(coded + uint32_t(wire_levels_at(block, half)));
+        const auto v = ptx::load<reuse::normal>(coded + levels_at<Place>(block, half));
         memcpy(&x.levels[4 * half], &v, sizeof v);
     }
-    x.scale = ptx::load_short(coded + uint32_t(wire_scale_at(block)));
+    x.scale = ptx::load_short(coded + scale_at<Place>(block));
     return x;
 }
 
+template <place Place>
 __device__ __forceinline__ void store_coded(char *coded, uint32_t block, const wire_block_t &x) {
 #pragma unroll
     for (uint32_t half = 0; half < 2; half++) {
         ptx::vector v;
         memcpy(&v, &x.levels[4 * half], sizeof v);
-        ptx::store<reuse::normal>(coded + uint32_t(wire_levels_at(block, half)), v);
+        ptx::store<reuse::normal>(coded + levels_at<Place>(block, half), v);
     }
-    ptx::store_short(coded + uint32_t(wire_scale_at(block)), x.scale);
+    ptx::store_short(coded + scale_at<Place>(block), x.scale);
 }
 
 __device__ __forceinline__ wire_block_t encode(const values &x, bool is_shrunk = false) {
@@ -121,18 +143,19 @@ public:
     }
 
     // The root of a tree goes where the stage says. `out` takes elements or accumulators, and
-    // `coded` a block; either may be NULL.
+    // `coded` a block; either may be NULL. A coded subtotal always goes to the scratch.
+    template <place Results>
     __device__ __forceinline__ void deliver(const subtotal &root, char *out, char *coded,
                                             uint32_t block, uint32_t count) const {
         if (stage_.writes_partials && stage_.writes_coded)
-            store_coded(coded, block, encode_subtotal(root));
+            store_coded<place::scratch>(coded, block, encode_subtotal(root));
         else if (stage_.writes_partials)
             store(out, block, count, root.of);
         else
-            deliver_result<true>(root, out, coded, block, count);
+            deliver_result<Results, true>(root, out, coded, block, count);
     }
 
-    template <bool MayPassLargest>
+    template <place Results, bool MayPassLargest>
     __device__ __forceinline__ void deliver_result(const subtotal &root, char *out, char *coded,
                                                    uint32_t block, uint32_t count) const {
         values exact = op_.finish(root);
@@ -145,7 +168,7 @@ public:
         if (stage_.codes_result) {
             const wire_block_t x = encode(cast<float>(y));
             if (coded)
-                store_coded(coded, block, x);
+                store_coded<Results>(coded, block, x);
             y = decode_result(x, stage_);
         }
         if (out)

@@ -70,9 +70,10 @@ static bool is_short(const exchange_t *x) {
     const int level = first_message_level(x->network), positions = butterfly_positions(b);
     const bool has_whole_runs =
         level > 0 && positions == b->ranks && !x->shape->offsets && carries_padding(x, level);
+    const size_t held = held_bytes(x, level, cell_room(x));
+    const size_t sent = held - held / (size_t)butterfly_radix(b, level);
     return scatters(x) && x->plan.rounds == 1 &&
-           held_bytes(x, level, cell_room(x)) <=
-               min_size(x->network->one_shot_bytes, SHORT_STEP_BYTES) &&
+           sent <= min_size(x->network->one_shot_bytes, SHORT_STEP_BYTES) &&
            (has_whole_runs || positions * b->most_hosted <= SHORT_STEP_MESSAGES);
 }
 
@@ -85,7 +86,8 @@ redop_status_t halving_plan(exchange_t *x) {
                     "this op needs %zu bytes of scratch at %d ranks; raise REDOP_SCRATCH", least,
                     x->shape->ranks);
     size_t round_bytes =
-        max_size(NODES_ROUND_BYTES, shape_input_count(x->shape) * x->shape->in_size / NODES_ROUNDS);
+        max_size(x->shape->wire_group ? NODES_CODED_ROUND_BYTES : NODES_ROUND_BYTES,
+                 shape_input_count(x->shape) * x->shape->in_size / NODES_ROUNDS);
     room =
         min_size(room, max_size(round_bytes / positions / x->shape->in_size, max_size(unit, 128)));
 

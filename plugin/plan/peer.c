@@ -98,6 +98,8 @@ static void tile_simple(peer_plan_t *call, const scratch_layout_t *layout, size_
 /* `list_bytes` is the input of all the calls that run side by side, which share the link. */
 static bool takes_one_shot(const shape_t *shape, size_t list_bytes) {
     const size_t others = (size_t)shape->ranks - 1;
+    if (shape->wire_group) /* It has no LL, so this saves a barrier on any link. */
+        return list_bytes <= WIRE_ONE_SHOT_BYTES / others / (others + 1);
     const bool sends_more = shape->collective == ALLREDUCE && others > 1;
     return list_bytes <= (sends_more ? HOST_ONE_SHOT_BYTES : HOST_LEAN_ONE_SHOT_BYTES) / others;
 }
@@ -106,7 +108,6 @@ static void plan_call(peer_plan_t *call, const scratch_layout_t *layout, size_t 
                       size_t max_blocks, size_t list_bytes, bool allows_ll) {
     const shape_t shape = call->plan.shape;
     const size_t most = LL_MOST_PACKS_PER_RANK * (size_t)shape.ranks;
-    /* The int8 wire has no LL, so its small calls save a barrier in this way on any link. */
     const bool one_shot =
         (layout->on_host || shape.wire_group) && takes_one_shot(&shape, list_bytes);
     const size_t one_shot_most = !layout->on_host ? ONE_SHOT_MOST_PACKS : one_shot ? most : 0;

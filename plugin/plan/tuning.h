@@ -57,6 +57,9 @@ enum { FIRST_BLACKWELL_SM = 100 };
 #define HOST_STEPS ((size_t)4)
 #define HOST_STEP_BYTES (16 * KIB)
 
+/* On the int8 wire, a list takes one shot if all ranks together then read up to this much. */
+#define WIRE_ONE_SHOT_BYTES (512 * KIB)
+
 /* The CPU folds calls of this much input or more, if at set-up it was quicker by this factor on a
  * call of this size. The margin is for a CPU that the program has yet to load. */
 #define CPU_FOLD_LEAST_BYTES (1 * MIB)
@@ -75,6 +78,7 @@ enum { FIRST_BLACKWELL_SM = 100 };
 /* The nodes path overlaps its levels across rounds: at least this many, of at least this size. */
 #define NODES_ROUNDS ((size_t)8)
 #define NODES_ROUND_BYTES (4 * MIB)
+#define NODES_CODED_ROUND_BYTES (16 * MIB) /* which sends about as much */
 
 /* A call is short if a rank sends no more than this in any step, and no result has to come back. */
 #define SHORT_STEP_BYTES (256 * KIB)
