@@ -28,7 +28,7 @@ void run_every_call(Team &team, const oracle::Op &plain, Trial like, size_t seed
             like.misaligned_rank = seed % 3 ? -1 : like.root;
             const size_t shares = collective == Collective::reduce_scatter ? ranks : 1;
             like.count = path == Path::large_messages
-                             ? (size_t{700} << 10) / oracle::in_size(plain) / shares + seed
+                             ? (size_t{1050} << 10) / oracle::in_size(plain) / shares + seed
                              : 0;
             ASSERT_NO_FATAL_FAILURE(team.run(like));
         }
