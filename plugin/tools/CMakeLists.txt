@@ -10,9 +10,12 @@ target_link_libraries(redop-run PRIVATE redop redop_private)
 target_link_options(redop-run PRIVATE LINKER:--disable-new-dtags)
 add_dependencies(redop-run redop-shim)
 
+add_library(redop_traffic STATIC traffic.c)
+target_link_libraries(redop_traffic PUBLIC redop_plans redop_support)
+
 if(MPI_C_FOUND)
     add_executable(redop-bench
         bench/collective.c bench/data.c bench/fold.c bench/machine.c bench/main.c bench/options.c
-        bench/report.c bench/rival.c)
-    target_link_libraries(redop-bench PRIVATE redop_support redop MPI::MPI_C)
+        bench/report.c bench/rival.c bench/sent.c)
+    target_link_libraries(redop-bench PRIVATE redop_traffic redop_support redop MPI::MPI_C)
 endif()

@@ -88,6 +88,40 @@ TEST_F(Bench, GroupsCallsAndMakesSparseData) {
     EXPECT_TRUE(ended(run(3, {"--cpu", "-e", "2"}), 0, {R"(shot \S+ [1-9])"}));
 }
 
+TEST_F(Bench, ChecksTheInt8Wire) {
+    // The shares and the grouped calls start and end inside blocks, and span several periods.
+    const Words wire = {"--cpu", "--wire", "int8", "-b", "1000002", "-e", "1000002"};
+    Words scatter = wire, reduce = wire;
+    scatter.insert(scatter.end(), {"--collective", "reduce_scatter", "-m", "2", "-o", "all"});
+    reduce.insert(reduce.end(), {"--collective", "reduce", "-r", "1", "-d", "f16,f32"});
+    EXPECT_TRUE(ended(run(3, scatter, {"REDOP_WIRE_GROUP=2"}), 0,
+                      {"group size of 2", "premulsum", R"(avg .* [3-5]\.\d\de-03 \S+ +N/A +N/A)"}));
+    EXPECT_TRUE(ended(run(3, reduce), 0, {R"(f32 +avg .* [6-8]\.\d\de-03)"}));
+    EXPECT_TRUE(ended(run(1, {"--cpu", "--wire", "int8", "--fold", "5", "-e", "1000"}), 0, {"OK"}));
+}
+
+TEST_F(Bench, CountsTheBytesSent) {
+    const Words each = {bench_path, "--cpu", "--wire", "exact,int8", "-e",        "1M",
+                        "-n",       "1",     "-w",     "0",          "--batches", "1"};
+    Words on_two_nodes = {MPIRUN, "--oversubscribe", "--bind-to", "none"};
+    for (const Words &more : {{"-n", "2", "env", "REDOP_NODE_ID=a"},
+                              each,
+                              {":", "-n", "2", "env", "REDOP_NODE_ID=b"},
+                              each})
+        on_two_nodes.insert(on_two_nodes.end(), more.begin(), more.end());
+    // Half of the input goes to the neighbour, and a quarter of the values to the other node. The
+    // results come back the same way.
+    const size_t count = 1 << 19;
+    const auto columns = [](size_t inside, size_t leaving) {
+        return " " + std::to_string(inside + leaving) + " +" + std::to_string(leaving) + "\n";
+    };
+    EXPECT_TRUE(ended(sandbox::run(on_two_nodes), 0,
+                      {columns(count / 2 * (2 + 2), count / 4 * (4 + 2)), "group size of 2",
+                       columns(count + count / 2 / 32 * 34, count / 2 / 32 * 34)}));
+    EXPECT_TRUE(ended(run(4, {"--cpu", "-b", "8", "-e", "512K", "-f", "65536"}), 0,
+                      {columns(24, 0), columns(768 << 10, 0)}));
+}
+
 TEST_F(Bench, RunsTheTutorialsOps) { check_the_examples({"--cpu"}); }
 
 TEST_F(Bench, TheLogSaysWhichPathAndWhy) {
@@ -108,20 +142,26 @@ TEST_F(Bench, AProfilerSeesOurCallsByName) {
 TEST_F(Bench, AWrongValueFailsTheRun) {
     std::string spoiler =
         "LD_PRELOAD=" + (sandbox::build_dir / "tests/lib/libspoil_results.so").string();
-    EXPECT_TRUE(ended(run(2, {"--cpu", "-d", "f32", "-e", "1M"},
-                          {spoiler, "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0"}),
-                      1, {"Wrong values: 4 FAILED"}));
+    // On the int8 wire the last value lies in a partial block, and then in a whole one.
+    const Words arguments = {"--cpu", "-d", "f32",  "-b",     "1000",      "-e",
+                             "1M",    "-f", "1024", "--wire", "exact,int8"};
+    EXPECT_TRUE(
+        ended(run(2, arguments, {spoiler, "ASAN_OPTIONS=verify_asan_link_order=0:detect_leaks=0"}),
+              1, {"Wrong values: 16 FAILED"}));
 }
 
 TEST_F(Bench, BadOptionsAreExplained) {
-    const std::pair<Words, std::string> cases[] = {{{"-b", "1Q"}, "--minbytes is \"1Q\""},
-                                                   {{"-b", "2M", "-e", "1M"}, "above --maxbytes"},
-                                                   {{"-o", "mean"}, "unknown op \"mean\""},
-                                                   {{"-o", "band"}, "does not take bf16"},
-                                                   {{"-d", "fp4"}, "unknown type"},
-                                                   {{"-o", "no/such.c"}, "no/such.c"},
-                                                   {{"-r", "1"}, "--root"},
-                                                   {{"--frobnicate"}, "is not an option"}};
+    const std::pair<Words, std::string> cases[] = {
+        {{"-b", "1Q"}, "--minbytes is \"1Q\""},
+        {{"-b", "2M", "-e", "1M"}, "above --maxbytes"},
+        {{"-o", "mean"}, "unknown op \"mean\""},
+        {{"-o", "band"}, "does not take bf16"},
+        {{"-d", "fp4"}, "unknown type"},
+        {{"-o", "no/such.c"}, "no/such.c"},
+        {{"-r", "1"}, "--root"},
+        {{"--wire", "fp8"}, "use exact or int8"},
+        {{"--wire", "int8", "-o", "max"}, "\"max\" has no int8 wire"},
+        {{"--frobnicate"}, "is not an option"}};
     for (auto [arguments, words] : cases) {
         arguments.insert(arguments.begin(), {bench_path, "--cpu"});
         EXPECT_TRUE(ended(sandbox::run(arguments), 2, {words}));
@@ -137,6 +177,7 @@ TEST_F(GpuBench, ComparesWithNcclOnEveryPath) {
         ended(run(2, {"-e", "4M", "-R", "2", "-G", "2", "--versus", "sum"}), 0, {"peer-direct"}));
     EXPECT_TRUE(ended(run(3, {"-e", "4K", "-m", "9", "--sparse"}), 0, {"groups of 9", "peer-"}));
     EXPECT_TRUE(ended(run(2, sizes, {"REDOP_PATH=nccl"}), 0, {"nccl-one-shot", "nccl-two-shot"}));
+    EXPECT_TRUE(ended(run(4, {"--wire", "int8", "-e", "4M"}), 0, {" 3342336 +0\n"}));
 }
 
 TEST_F(GpuBench, ALibraryThatOneRankLacksStopsAll) {

@@ -4,6 +4,7 @@
 #include "tools/bench/machine.h"
 #include "tools/bench/report.h"
 #include "tools/bench/runs.h"
+#include "tools/bench/sent.h"
 
 enum { STRIDE_ELEMENTS = 256 };
 
@@ -158,6 +159,7 @@ static uint64_t run_size(trial_t *trial, size_t bytes) {
         collective == REDUCE ? 1 : (collective == ALLREDUCE ? 2 : 1) * (1 - 1 / (double)ranks);
     double time = sides[0].microseconds, time_in_place = same ? same->microseconds : NAN;
     double rival_time = rival ? rival->microseconds : NAN;
+    const sent_t sent = sent_by_call(subject, trial->options, trial->count);
     const char *them = machine.on_gpu ? "NCCL" : "MPI";
     const cell_t cells[] = {
         {"size", "size", "(B)", 11, 'd', size, NULL},
@@ -180,6 +182,10 @@ static uint64_t run_size(trial_t *trial, size_t bytes) {
         {"path", "path", "", 13, 's', 0, redop_comm_last_path(machine.comm)},
         {"error", "error", "redop", 8, 'e', found.error, NULL},
         {"baseline_error", "error", them, 8, 'e', found.rival_error, NULL},
+        {"collective", NULL, "", 0, 's', 0, collective_name(collective)},
+        {"wire", NULL, "", 0, 's', 0, trial->options->int8_wire ? "int8" : "exact"},
+        {"sent", "sent", "(B, a rank)", 11, 'd', sent.all, NULL},
+        {"sent_off_node", "off node", "(B, a rank)", 11, 'd', sent.off_node, NULL},
     };
     report_row(cells, COUNT_OF(cells));
     return (uint64_t)(fmax(found.wrong, 0) + fmax(found.wrong_in_place, 0));
@@ -190,11 +196,11 @@ static buffer_t make_rival_input(const trial_t *trial) {
     const subject_t *subject = trial->subject;
     size_t size = redop_type_size(trial->rival->type);
     buffer_t buffer = buffer_make(trial->capacity * size, trial->options->registered);
-    char *pattern = must_allocate(PERIOD * size);
-    for (size_t i = 0; i < PERIOD; i++)
+    char *pattern = must_allocate(subject->period * size);
+    for (size_t i = 0; i < subject->period; i++)
         set_value(pattern, i, trial->rival->type,
                   (double)value_at(subject->inputs[machine.rank], i, subject->type));
-    machine_fill(buffer.bytes, trial->capacity * size, pattern, PERIOD * size);
+    machine_fill(buffer.bytes, trial->capacity * size, pattern, subject->period * size);
     free(pattern);
     return buffer;
 }
@@ -212,9 +218,9 @@ uint64_t run_collective(const subject_t *subject, const rival_t *rival, const op
     trial.send = buffer_make(trial.capacity * in_size, options->registered);
     trial.recv = buffer_make(trial.capacity * out_size, options->registered);
     machine_fill(trial.send.bytes, trial.capacity * in_size, subject->inputs[machine.rank],
-                 PERIOD * in_size);
+                 subject->period * in_size);
     machine_fill(trial.recv.bytes, trial.capacity * out_size, subject->inputs[machine.rank],
-                 PERIOD * in_size);
+                 subject->period * in_size);
     bool converts = rival->exists && rival->type != subject->type;
     trial.rival_send = converts ? make_rival_input(&trial) : trial.send;
     must(redop_comm_prepare(machine.comm, subject->op));

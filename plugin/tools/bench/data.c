@@ -1,9 +1,14 @@
 #include "tools/bench/data.h"
 
 #include <redop/formats.h>
+#include <redop/interpose.h>
 
 #include "base/util.h"
+#include "kernels/wire/abi.h"
 #include "tools/bench/machine.h"
+
+/* Results on the int8 wire repeat only after whole blocks, so it takes a prime number of those. */
+enum { PERIOD = 65521, WIRE_PERIOD = 2039 * WIRE_BLOCK };
 
 static bool is_narrow(redop_type_t type) {
     return type == REDOP_F16 || type == REDOP_BF16 || type == REDOP_E4M3 || type == REDOP_E5M2;
@@ -60,8 +65,8 @@ double rank_scalar(redop_type_t type, int rank) {
 /* Floats are about standard normal, as gradients are; integers are small. */
 static char *make_input(const subject_t *subject, int source) {
     redop_type_t type = part_type(subject->type);
-    size_t bytes = PERIOD * subject->info.input_size;
-    char *input = memset(must_allocate(bytes), 0, bytes);
+    size_t bytes = subject->period * subject->info.input_size;
+    char *input = memset(must_allocate(2 * bytes), 0, bytes);
     unsigned short state[3] = {0x330e, (unsigned short)source, (unsigned short)(source >> 16)};
     for (size_t i = 0; i < bytes / redop_type_size(type); i++) {
         double bell = 2 * (erand48(state) + erand48(state) + erand48(state) - 1.5);
@@ -76,7 +81,7 @@ static char *make_input(const subject_t *subject, int source) {
 /* The same places on every source, as in an embedding's gradient, so that the sums are tiny too. */
 static void make_sparse(char *input, const subject_t *subject) {
     const redop_type_t type = part_type(subject->type);
-    const size_t size = redop_type_size(type), bytes = PERIOD * subject->info.input_size;
+    const size_t size = redop_type_size(type), bytes = subject->period * subject->info.input_size;
     for (size_t at = 0; is_real(type) && at + size <= bytes; at += 3 * size) {
         const uint64_t bits = at / size % 2; /* zero, or the least subnormal */
         memcpy(input + at, &bits, size);
@@ -97,6 +102,7 @@ static redop_status_t create(redop_t *op, const subject_t *subject, const option
                              int source) {
     size_t size = subject->info.data_size;
     redop_args_t args = {.size = sizeof args, .flags = options->output_f32 ? REDOP_OUTPUT_F32 : 0};
+    args.flags |= options->int8_wire ? REDOP_WIRE_INT8 : 0;
     char *data = must_allocate(size * (size_t)subject->sources);
     if (subject->info.data_required || options->value_count) {
         args.data = data;
@@ -139,18 +145,21 @@ static bool differs_by_rounding(const subject_t *subject, const char *a, const c
 
 /* An op that may call transcendental functions must equal the GPU's fold, and be near the CPU's. */
 static redop_status_t expect_gpu_fold(subject_t *subject, redop_t op) {
-    size_t in_bytes = PERIOD * subject->info.input_size, out_size = subject->info.output_size;
-    buffer_t memory = buffer_make((size_t)subject->sources * in_bytes + PERIOD * out_size, false);
+    size_t in_bytes = subject->period * subject->info.input_size,
+           out_size = subject->info.output_size;
+    buffer_t memory =
+        buffer_make((size_t)subject->sources * in_bytes + subject->period * out_size, false);
     const void **src = must_allocate((size_t)subject->sources * sizeof(void *));
     char *dst = memory.bytes + (size_t)subject->sources * in_bytes,
-         *result = must_allocate(PERIOD * out_size);
+         *result = must_allocate(subject->period * out_size);
     for (int r = 0; r < subject->sources; r++) {
         src[r] = memory.bytes + (size_t)r * in_bytes;
         machine_copy((void *)src[r], subject->inputs[r], in_bytes);
     }
-    redop_status_t status = redop_fold(op, src, subject->sources, dst, PERIOD, machine.stream);
-    machine_copy(result, dst, PERIOD * out_size);
-    for (size_t at = 0; at < PERIOD * out_size; at += out_size)
+    redop_status_t status =
+        redop_fold(op, src, subject->sources, dst, subject->period, machine.stream);
+    machine_copy(result, dst, subject->period * out_size);
+    for (size_t at = 0; at < subject->period * out_size; at += out_size)
         subject->fold_differences +=
             !differs_by_rounding(subject, subject->expected + at, result + at);
     free(subject->expected);
@@ -163,9 +172,9 @@ static redop_status_t expect_gpu_fold(subject_t *subject, redop_t op) {
 static redop_status_t expect(subject_t *subject, const options_t *options) {
     redop_t op;
     TRY(create(&op, subject, options, -1));
-    subject->expected = must_allocate(PERIOD * subject->info.output_size);
+    subject->expected = must_allocate(subject->period * subject->info.output_size);
     redop_status_t status = redop_fold_host(op, (const void *const *)subject->inputs,
-                                            subject->sources, subject->expected, PERIOD);
+                                            subject->sources, subject->expected, subject->period);
     bool transcendental = subject->from_file || strcmp(subject->name, "logsumexp") == 0 ||
                           strstr(subject->name, "attention_merge");
     if (status == REDOP_OK && machine.on_gpu && transcendental)
@@ -174,7 +183,21 @@ static redop_status_t expect(subject_t *subject, const options_t *options) {
     return status;
 }
 
+/* With the period twice in each input, a fold may start anywhere in the first. */
+static redop_status_t expect_on_wire(subject_t *subject, const options_t *options) {
+    const size_t bytes = subject->period * subject->info.input_size;
+    for (int r = 0; r < subject->sources; r++)
+        memcpy(subject->inputs[r] + bytes, subject->inputs[r], bytes);
+    subject->expected = must_allocate(subject->period * subject->info.output_size);
+    TRY(create(&subject->wire_fold, subject, options, -1));
+    return options->fold_sources
+               ? REDOP_OK
+               : redop_follow_wire(subject->wire_fold, redop_comm_wire_group(machine.comm),
+                                   options->collective == REDUCE_SCATTER);
+}
+
 redop_status_t subject_prepare(subject_t *subject, const options_t *options) {
+    subject->period = options->int8_wire ? WIRE_PERIOD : PERIOD;
     subject->info.size = sizeof subject->info;
     subject->output_type = options->output_f32 ? REDOP_F32 : subject->type;
     TRY(redop_describe(subject->name, subject->type, &subject->info));
@@ -185,7 +208,9 @@ redop_status_t subject_prepare(subject_t *subject, const options_t *options) {
         subject->inputs[r] = make_input(subject, r);
     for (int r = 0; options->sparse && r < subject->sources; r++)
         make_sparse(subject->inputs[r], subject);
-    return options->check ? expect(subject, options) : REDOP_OK;
+    if (!options->check)
+        return REDOP_OK;
+    return options->int8_wire ? expect_on_wire(subject, options) : expect(subject, options);
 }
 
 void subject_free(subject_t *subject) {
@@ -193,19 +218,22 @@ void subject_free(subject_t *subject) {
         free(subject->inputs[r]);
     free((void *)subject->inputs);
     free(subject->expected);
+    redop_destroy(subject->wire_fold);
     redop_destroy(subject->op);
 }
 
-uint64_t subject_count_wrong(const subject_t *subject, const char *results, size_t first,
-                             size_t count) {
+/* The first result should be element `first` of `expected`, which repeats. */
+static uint64_t count_differences(const subject_t *subject, const char *results, size_t first,
+                                  size_t count) {
     const size_t size = subject->info.output_size, stretch = (16 << 20) / size;
     char *copy = must_allocate(min_size(count, stretch) * size);
-    uint64_t wrong = subject->fold_differences;
+    uint64_t wrong = 0;
     for (size_t done = 0; done < count;) {
         if (done % stretch == 0)
             machine_copy(copy, results + done * size, min_size(stretch, count - done) * size);
-        size_t phase = (first + done) % PERIOD;
-        size_t run = min_size(min_size(PERIOD - phase, count - done), stretch - done % stretch);
+        size_t phase = (first + done) % subject->period;
+        size_t run =
+            min_size(min_size(subject->period - phase, count - done), stretch - done % stretch);
         const char *got = copy + done % stretch * size, *wanted = subject->expected + phase * size;
         if (memcmp(got, wanted, run * size) != 0)
             for (size_t i = 0; i < run; i++)
@@ -214,6 +242,28 @@ uint64_t subject_count_wrong(const subject_t *subject, const char *results, size
     }
     free(copy);
     return wrong;
+}
+
+/* The results must start a block, and be whole blocks or at most a period. */
+static uint64_t count_differences_on_wire(const subject_t *subject, const char *results,
+                                          size_t first, size_t count) {
+    const void **src = must_allocate((size_t)subject->sources * sizeof(void *));
+    for (int r = 0; r < subject->sources; r++)
+        src[r] = subject->inputs[r] + first % subject->period * subject->info.input_size;
+    must(redop_fold_host(subject->wire_fold, src, subject->sources, subject->expected,
+                         min_size(count, subject->period)));
+    free((void *)src);
+    return count_differences(subject, results, 0, count);
+}
+
+uint64_t subject_count_wrong(const subject_t *subject, const char *results, size_t first,
+                             size_t count) {
+    if (!subject->wire_fold)
+        return subject->fold_differences + count_differences(subject, results, first, count);
+    const size_t whole = round_down(count, WIRE_BLOCK);
+    const uint64_t wrong = count_differences_on_wire(subject, results, first, whole);
+    return wrong + count_differences_on_wire(subject, results + whole * subject->info.output_size,
+                                             first + whole, count - whole);
 }
 
 static long double exact(const subject_t *subject, const char *name, size_t index) {
@@ -244,12 +294,12 @@ double subject_error(const subject_t *subject, const char *name, redop_type_t ty
     if (subject->type != part_type(subject->type) || subject->type == REDOP_BOOL ||
         subject->info.output_is_own_type || isnan(exact(subject, name, 0)))
         return NAN;
-    count = min_size(count, PERIOD);
+    count = min_size(count, subject->period);
     char *copy = must_allocate(count * redop_type_size(type));
     machine_copy(copy, results, count * redop_type_size(type));
     long double error = 0, size = 0;
     for (size_t i = 0; i < count; i++) {
-        long double wanted = exact(subject, name, (first + i) % PERIOD),
+        long double wanted = exact(subject, name, (first + i) % subject->period),
                     got = scale * value_at(copy, i, type);
         long double off = (is_real(subject->type) ? got : truncl(got)) - wanted;
         error += off * off;

@@ -5,17 +5,17 @@
 
 #include "tools/bench/options.h"
 
-enum { PERIOD = 65521 };
-
 typedef struct {
     const char *name;
     redop_type_t type, output_type;
     redop_info_t info;
     bool from_file;
     int sources;
-    redop_t op;    /* with this rank's arguments, or for a fold every source's */
-    char **inputs; /* a period for each source */
+    redop_t op; /* with this rank's arguments, or for a fold every source's */
+    size_t period;
+    char **inputs; /* for each source a period, and room for another */
     char *expected;
+    redop_t wire_fold; /* On the int8 wire, results depend on where a call starts and ends. */
     uint64_t fold_differences; /* elements on which the GPU's fold and the CPU's disagree */
 } subject_t;
 
@@ -23,7 +23,7 @@ typedef struct {
 redop_status_t subject_prepare(subject_t *subject, const options_t *options);
 void subject_free(subject_t *subject);
 
-/* `count` results, in the machine's memory, the first for input element `first`. */
+/* All `count` results of a call, in the machine's memory, the first for input element `first`. */
 uint64_t subject_count_wrong(const subject_t *subject, const char *results, size_t first,
                              size_t count);
 

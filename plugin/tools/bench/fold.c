@@ -114,6 +114,7 @@ static uint64_t run_size(trial_t *trial, size_t bytes, const options_t *options)
         {"ceiling", machine.on_gpu ? "copy" : "read", "(GB/s)", 8, 'f', ceiling, NULL},
         {"percent", "share", "(%)", 6, 'f', 100 * rate / ceiling, NULL},
         {"wrong", "#wrong", "", 6, 'd', wrong, NULL},
+        {"wire", NULL, "", 0, 's', 0, options->int8_wire ? "int8" : "exact"},
     };
     report_row(cells, COUNT_OF(cells));
     return (uint64_t)fmax(wrong, 0);
@@ -131,7 +132,7 @@ uint64_t run_fold(const subject_t *subject, const options_t *options) {
     for (size_t r = 0; r < sources; r++) {
         trial.src[r] = trial.memory.bytes + r * trial.stride;
         machine_fill(trial.memory.bytes + r * trial.stride, capacity * in_size, subject->inputs[r],
-                     PERIOD * in_size);
+                     subject->period * in_size);
     }
     uint64_t wrong = 0, bytes = options->min_bytes;
     do

@@ -1,8 +1,10 @@
 /* redop-bench: checks and times each op and type that was asked for. */
 #include <mpi.h>
+#include <redop/interpose.h>
 #include <unistd.h>
 
 #include "base/files.h"
+#include "base/settings.h"
 #include "base/util.h"
 #include "handle/map.h"
 #include "tools/bench/machine.h"
@@ -98,10 +100,7 @@ static bool run_one(subject_t *subject, const selection_t *selection, const opti
     return true;
 }
 
-static int run_all(const selection_t *selection, const options_t *options) {
-    uint64_t wrong = 0;
-    if (!all_succeeded(report_begin(options)))
-        return 2;
+static bool run_selection(const selection_t *selection, const options_t *options, uint64_t *wrong) {
     for (size_t t = 0; t < selection->type_count; t++) {
         for (size_t o = 0; o < selection->op_count; o++) {
             subject_t subject = {.name = selection->ops[o],
@@ -109,9 +108,40 @@ static int run_all(const selection_t *selection, const options_t *options) {
                                  .from_file = selection->from_file,
                                  .sources = options->fold_sources ? (int)options->fold_sources
                                                                   : machine.ranks};
-            bool ran = run_one(&subject, selection, options, &wrong);
+            bool ran = run_one(&subject, selection, options, wrong);
             subject_free(&subject);
             if (!ran)
+                return false;
+        }
+    }
+    return true;
+}
+
+static void announce(const options_t *options) {
+    const char *work = options->fold_sources ? "fold" : collective_name(options->collective);
+    if (options->int8_wire && !options->fold_sources)
+        report_note("%s on the int8 wire, with a group size of %d:", work,
+                    redop_comm_wire_group(machine.comm));
+    else
+        report_note("%s on the %s wire:", work, options->int8_wire ? "int8" : "exact");
+}
+
+static int run_all(const selection_t *selection, const options_t *options) {
+    uint64_t wrong = 0;
+    if (!all_succeeded(report_begin(options)))
+        return 2;
+    const bool is_announced =
+        __builtin_popcount(options->collectives) > 1 || options->wires != 1 << WIRE_EXACT;
+    for (int collective = 0; collective < COLLECTIVES; collective++) {
+        for (int wire = WIRE_EXACT; wire <= WIRE_INT8; wire++) {
+            if (!(options->collectives >> collective & options->wires >> wire & 1))
+                continue;
+            options_t one = *options;
+            one.collective = (collective_t)collective;
+            one.int8_wire = wire == WIRE_INT8;
+            if (is_announced)
+                announce(&one);
+            if (!run_selection(selection, &one, &wrong))
                 return 2;
         }
     }

@@ -23,11 +23,12 @@ const char options_usage[] =
     "  -G, --cudagraph N        capture a batch in a CUDA graph and launch it N times\n"
     "  -R, --local_register N   above 0: register the buffers, as symmetric windows for NCCL\n"
     "  -J, --output_file FILE   write JSON too; - prints it in place of the table\n"
-    "      --collective NAME    all_reduce (default), reduce or reduce_scatter\n"
+    "      --collective NAME    all_reduce (default), reduce, reduce_scatter, or several\n"
     "      --fold N             time a local fold of N sources against memory bandwidth instead\n"
     "      --cpu                use host buffers even if there is a GPU\n"
     "      --sparse             a third of the floats are zero or subnormal, at the same places\n"
     "      --output-f32         narrow floats give f32\n"
+    "      --wire WIRE          exact (default), int8, which is lossy, or both with a comma\n"
     "      --args X,Y,...       the op's arguments, as values of its arithmetic type (default 1s)\n"
     "      --versus OP[:TYPE]   what NCCL or MPI runs, on as many elements\n"
     "      --batches N          report the median of N batches (default 3)\n"
@@ -37,9 +38,11 @@ const char options_usage[] =
 static const char *const collective_names[] = {
     [ALLREDUCE] = "all_reduce", [REDUCE] = "reduce", [REDUCE_SCATTER] = "reduce_scatter"};
 
+static const char *const wire_names[] = {[WIRE_EXACT] = "exact", [WIRE_INT8] = "int8"};
+
 const char *collective_name(collective_t collective) { return collective_names[collective]; }
 
-enum { COLLECTIVE = 256, FOLD, CPU, SPARSE, OUTPUT_F32, ARGS, VERSUS, BATCHES, BATCH_BYTES };
+enum { COLLECTIVE = 256, FOLD, CPU, SPARSE, OUTPUT_F32, WIRE, ARGS, VERSUS, BATCHES, BATCH_BYTES };
 
 static const struct option long_options[] = {{"minbytes", 1, NULL, 'b'},
                                              {"maxbytes", 1, NULL, 'e'},
@@ -64,6 +67,7 @@ static const struct option long_options[] = {{"minbytes", 1, NULL, 'b'},
                                              {"sparse", 0, NULL, SPARSE},
                                              {"args", 1, NULL, ARGS},
                                              {"output-f32", 0, NULL, OUTPUT_F32},
+                                             {"wire", 1, NULL, WIRE},
                                              {"versus", 1, NULL, VERSUS},
                                              {"batches", 1, NULL, BATCHES},
                                              {"batch-bytes", 1, NULL, BATCH_BYTES},
@@ -90,14 +94,18 @@ static redop_status_t read_size(uint64_t *value, int letter) {
                 flag_name(letter), optarg);
 }
 
-static redop_status_t read_collective(options_t *options) {
-    for (size_t i = 0; i < COUNT_OF(collective_names); i++) {
-        options->collective = (collective_t)i;
-        if (strcmp(optarg, collective_names[i]) == 0)
-            return REDOP_OK;
+static redop_status_t read_names(unsigned *chosen, int letter, const char *const *names,
+                                 size_t count, const char *advice) {
+    *chosen = 0;
+    for (const char *word; (word = strsep(&optarg, ","));) {
+        size_t i = 0;
+        while (i < count && strcmp(word, names[i]) != 0)
+            i++;
+        if (i == count)
+            return FAIL(REDOP_INVALID, "--%s is \"%s\"; use %s", flag_name(letter), word, advice);
+        *chosen |= 1U << i;
     }
-    return FAIL(REDOP_INVALID, "--collective is \"%s\"; use all_reduce, reduce or reduce_scatter",
-                optarg);
+    return REDOP_OK;
 }
 
 static redop_status_t read_values(options_t *options) {
@@ -147,7 +155,11 @@ static redop_status_t read_one(options_t *options, int letter, const char *word)
     case BATCHES:
         return read_number(&options->batches, letter, 1, MAX_BATCHES);
     case COLLECTIVE:
-        return read_collective(options);
+        return read_names(&options->collectives, letter, collective_names,
+                          COUNT_OF(collective_names), "all_reduce, reduce or reduce_scatter");
+    case WIRE:
+        return read_names(&options->wires, letter, wire_names, COUNT_OF(wire_names),
+                          "exact or int8");
     case ARGS:
         return read_values(options);
     case 'o':
@@ -194,6 +206,8 @@ redop_status_t options_read(options_t *options, int argc, char **argv) {
                            .grouped = 1,
                            .batches = 3,
                            .check = 1,
+                           .collectives = 1 << ALLREDUCE,
+                           .wires = 1 << WIRE_EXACT,
                            .op = "avg",
                            .types = "bf16"};
     for (int letter; (letter = getopt_long(argc, argv, ":b:e:f:i:n:w:m:o:d:c:r:G:R:J:g:t:h",
@@ -210,6 +224,8 @@ redop_status_t options_read(options_t *options, int argc, char **argv) {
         return FAIL(REDOP_INVALID, "--minbytes is above --maxbytes");
     if (options->fold_sources && options->grouped > 1)
         return FAIL(REDOP_INVALID, "--agg_iters groups collectives, so it does not go with --fold");
+    if (options->fold_sources)
+        options->collectives = 1 << ALLREDUCE;
     if (options->factor == 1 && options->step_bytes == 0)
         return FAIL(REDOP_INVALID, "--stepbytes is 0; give a step, or a --stepfactor above 1");
     return REDOP_OK;

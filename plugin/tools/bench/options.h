@@ -16,8 +16,9 @@ typedef struct {
     uint64_t grouped; /* the calls in a group */
     const char *op, *types, *json;
     const char *rival_op, *rival_type; /* NULL: the same as ours */
-    collective_t collective;
-    bool on_cpu, sparse, output_f32, wants_help;
+    unsigned collectives, wires;       /* a bit for each that was asked for */
+    collective_t collective;           /* and with `int8_wire`, the one that is running */
+    bool on_cpu, sparse, output_f32, int8_wire, wants_help;
     double values[MAX_ARGUMENT_VALUES];
     size_t value_count;
 } options_t;

@@ -28,7 +28,11 @@ redop_status_t report_begin(const options_t *options) {
         !(json = strcmp(options->json, "-") == 0 ? stdout : fopen(options->json, "we")))
         return FAIL(REDOP_SYSTEM, "cannot write %s: %s", options->json, strerror(errno));
     table = json == stdout ? NULL : stdout;
-    const char *work = options->fold_sources ? "fold" : collective_name(options->collective);
+    char collectives[64] = "";
+    for (int c = 0; c < COLLECTIVES; c++)
+        if (options->collectives >> c & 1)
+            list_append(collectives, sizeof collectives, collective_name((collective_t)c));
+    const char *work = options->fold_sources ? "fold" : collectives;
     report_note("redop %s: %s, %d rank%s on %s", redop_version(), work, machine.ranks,
                 machine.ranks == 1 ? "" : "s", machine.description);
     report_note("Median of %" PRIu64 " batches of %" PRIu64 " calls, on the slowest rank%s%s.",
