@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from . import plan
 Row = dict[str, Any]
 RESIDENT_BLOCKS = 128  # ranks on one GPU wait for each other, so all their blocks must fit it
 NCCL_MOST_BLOCKS = 64
+SENT_TO_OTHER_HOSTS = ("NCCL_", "REDOP_", "LD_LIBRARY_PATH")
 
 
 @dataclass
@@ -21,6 +23,7 @@ class Runner:
     gpus: int
     folder: Path
     max_bytes: int
+    hosts: Sequence[str] = ()  # Without any, nodes are make-believe.
     failures: int = 0
     machine: str = ""
 
@@ -39,6 +42,23 @@ class Runner:
         settings = dict(work.settings) | self._block_settings(ranks, mode.blocks)
         options = (*sizes, "--batch-bytes", plan.BATCH_BYTES, *work.options, *mode.options)
         return self._run(f"{work_name}-{mode_name}-{ranks}", ranks, options, settings)
+
+    def wires(self, work_name: str, layout: plan.Layout) -> list[Row]:
+        work = plan.WIRES[work_name]
+        if work.needs_gpu and not self.gpus:
+            return []
+        sizes = ("-b", "1K", "-e", str(min(self.max_bytes, plan.WIRE_MAX_BYTES)), "-f", "4")
+        batches = ("--batch-bytes", "128M" if self.gpus else "4M")
+        options = (*sizes, *batches, *plan.WIRE_OPTIONS)
+        is_real = work.spans_nodes and bool(self.hosts)
+        if is_real:  # Each side takes the blocks that it would in production.
+            shares_gpus = self._sharing(layout.per_node) > 1
+            settings = self._block_settings(layout.per_node, work.blocks if shares_gpus else None)
+        else:
+            settings = self._block_settings(layout.ranks, work.blocks)
+        name = f"{work_name}-{layout}" + ("-real" if is_real else "")
+        rows = self._run(name, layout.ranks, options, dict(work.settings) | settings, layout.nodes)
+        return [row | {"layout": layout} for row in rows]
 
     def folds(self) -> list[Row]:
         common = ("--fold", "8", "-n", "5", "-w", "1", *self._one_size())
@@ -69,26 +89,50 @@ class Runner:
         return settings
 
     def _run(
-        self, name: str, ranks: int, options: tuple[str, ...], settings: dict[str, str]
+        self,
+        name: str,
+        ranks: int,
+        options: tuple[str, ...],
+        settings: dict[str, str],
+        nodes: int = 1,
     ) -> list[Row]:
         path = self.folder / f"{name}.json"
-        if not path.exists() and not self._make(path, ranks, options, settings):
+        if not path.exists() and not self._make(
+            path, plan.Layout(nodes, ranks // nodes), options, settings
+        ):
             self.failures += 1
             return []
         found = json.loads(path.read_text())
         self.machine = found["machine"] if ranks > 1 or not self.machine else self.machine
         return [row | {"ranks": ranks} for row in found["results"]]
 
+    def _placement(self, layout: plan.Layout, node: int, environment: dict[str, str]) -> list[str]:
+        """What mpirun is told of one node's ranks, up to the program."""
+        words = ["-n", str(layout.per_node)]
+        if layout.nodes == 1:
+            return words
+        if not self.hosts:
+            return [*words, "env", f"NCCL_HOSTID=node{node}", f"REDOP_NODE_ID=node{node}"]
+        sent = [name for name in environment if name.startswith(SENT_TO_OTHER_HOSTS)]
+        words += ["--host", f"{self.hosts[node]}:{layout.per_node}"]
+        return words + [word for name in sent for word in ("-x", name)]
+
     def _make(
-        self, path: Path, ranks: int, options: tuple[str, ...], settings: dict[str, str]
+        self, path: Path, layout: plan.Layout, options: tuple[str, ...], settings: dict[str, str]
     ) -> bool:
         print(f"Running {path.stem}", file=sys.stderr, flush=True)
-        partial = path.with_suffix(".partial")
-        mpirun = ("mpirun", "-n", str(ranks), "--oversubscribe", "--bind-to", "none")
-        bench = (str(self.bench), *(() if self.gpus else ("--cpu",)))
-        command = (*mpirun, "--timeout", "900", *bench, *options, "-J", str(partial))
+        partial = path.with_suffix(".partial").absolute()
+        bench = (str(self.bench), *(() if self.gpus else ("--cpu",)), *options, "-J", str(partial))
         inherited = {k: v for k, v in os.environ.items() if not k.endswith("_MAX_CTAS")}
-        ended = subprocess.run(command, env=inherited | settings, capture_output=True, text=True)
+        environment = inherited | settings
+        command = ["mpirun", "--oversubscribe", "--bind-to", "none", "--timeout", "900"]
+        for node in range(layout.nodes):
+            command += [
+                *([":"] if node else []),
+                *self._placement(layout, node, environment),
+                *bench,
+            ]
+        ended = subprocess.run(command, env=environment, capture_output=True, text=True)
         if ended.returncode:
             print(f"{path.stem} failed:\n{ended.stdout}{ended.stderr}", file=sys.stderr)
             return False

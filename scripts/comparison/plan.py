@@ -1,5 +1,6 @@
 """What the comparison consists of, and the targets that it is held to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 
@@ -23,16 +24,19 @@ BATCH_BYTES = "1G"  # a batch is 20 calls, or fewer above 50 MiB
 BOTH_TYPES = ("-d", "bf16,f32")
 
 
+# Without peer access NCCL has no LL128, which a GPU that ranks share would leave on.
+NO_PEER_ACCESS = (("NCCL_P2P_DISABLE", "1"), ("NCCL_PROTO", "^LL128"))
+
+
 def through_host_memory(
     title: str, collective: str, mean: float | None = None, cpu_fold: str = "auto"
 ) -> Work:
-    """Without peer access NCCL has no LL128, which a GPU that ranks share would leave on."""
     return Work(
         f"{title} through host memory",
         ("-d", "bf16", "--collective", collective, "--batch-bytes", "128M"),
         mean,
         1.0,
-        (("NCCL_P2P_DISABLE", "1"), ("NCCL_PROTO", "^LL128"), ("REDOP_CPU_FOLD", cpu_fold)),
+        (*NO_PEER_ACCESS, ("REDOP_CPU_FOLD", cpu_fold)),
         max_bytes=64 << 20,
         needs_gpu=True,
         modes=("8_blocks",),
@@ -81,6 +85,60 @@ COLLECTIVES = {
         needs_gpu=True,
     ),
 }
+
+
+@dataclass(frozen=True)
+class Layout:
+    nodes: int
+    per_node: int
+
+    @property
+    def ranks(self) -> int:
+        return self.nodes * self.per_node
+
+    def __str__(self) -> str:
+        return f"{self.nodes}x{self.per_node}"
+
+
+def host_memory_target(layout: Layout, collective: str, wire: str, size: int) -> float | None:
+    if wire != "int8" or layout.ranks not in (2, 4, 8):
+        return None
+    if collective == "reduce_scatter":
+        return 1.6 if size >= 16 << 20 else None
+    if size >= 16 << 20:
+        return 1.85 if layout.ranks == 2 else 2
+    return 2.7 if size == 1 << 20 else None
+
+
+def nodes_target(layout: Layout, _: str, wire: str, size: int) -> float | None:
+    if size <= 64 << 10:
+        return 0.9 if wire == "int8" else 1
+    large = {Layout(2, 4): 2.5, Layout(4, 2): 1.7}
+    return large.get(layout) if wire == "int8" and size >= 1 << 20 else None
+
+
+@dataclass(frozen=True)
+class WireWork:
+    """bf16 avg on both wires, as all-reduce and reduce-scatter. One job runs all four."""
+
+    title: str
+    blocks: int
+    target: Callable[[Layout, str, str, int], float | None] = lambda *_: None
+    settings: tuple[tuple[str, str], ...] = ()
+    needs_gpu: bool = False
+    spans_nodes: bool = False
+
+
+WIRES = {
+    "int8_pcie": WireWork(
+        "both wires through host memory", 8, host_memory_target, NO_PEER_ACCESS, needs_gpu=True
+    ),
+    "int8_peer": WireWork("both wires in peer memory", 32, needs_gpu=True),
+    "nodes": WireWork("both wires on several nodes", 8, nodes_target, spans_nodes=True),
+}
+WIRE_OPTIONS = ("--wire", "exact,int8", "--collective", "all_reduce,reduce_scatter", "-d", "bf16")
+WIRE_MAX_BYTES = 64 << 20
+LAYOUTS = (Layout(2, 4), Layout(4, 2))
 
 # These run at one size, against the memory's bandwidth or against our own sum.
 FOLDS, OPS = "folds", "ops"

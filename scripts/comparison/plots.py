@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from .measure import Row
-from .tables import grouped, size_name
+from .tables import by_wire, grouped, size_name
 
 
 def _column(rows: list[Row], key: str) -> list[float]:
@@ -40,6 +40,25 @@ def by_size(path: Path, title: str, rival: str, rows: list[Row]) -> None:
         ratios.set(ylabel=f"{rival}'s time over redop's", ylim=(0, None))
         times.legend(fontsize=7)
         ratios.legend(fontsize=7)
+    figure.savefig(path, dpi=100)
+
+
+def wires(path: Path, title: str, rival: str, rows: list[Row]) -> None:
+    by_collective = grouped(rows, lambda row: str(row["collective"]))
+    figure = Figure(figsize=(5 * len(by_collective), 3.8), layout="constrained")
+    figure.suptitle(title, fontsize=10, wrap=True)
+    (grid,) = figure.subplots(1, len(by_collective), squeeze=False, sharey=True)
+    layouts = list(grouped(rows, lambda row: str(row["layout"])))
+    for axes, (collective, of_collective) in zip(grid, by_collective.items(), strict=True):
+        for (layout, _, wire), series in by_wire(of_collective).items():
+            style = f"C{layouts.index(layout) % 10}" + ("o-" if wire == "int8" else "--")
+            sizes, ratios = _column(series, "size"), _column(series, "ratio")
+            axes.plot(sizes, ratios, style, label=f"{layout}, {wire}")
+            _label_sizes(axes, series)
+        axes.axhline(1, color="black", linewidth=0.8)
+        axes.set(title=collective, ylabel=f"{rival}'s time over redop's")
+        axes.legend(fontsize=7)
+    grid[0].set_ylim(bottom=0)
     figure.savefig(path, dpi=100)
 
 

@@ -50,6 +50,48 @@ def ratios(work: plan.Work, rows: list[Row], has_targets: bool) -> str:
     )
 
 
+def by_wire(rows: list[Row]) -> dict[tuple[str, str, str], list[Row]]:
+    return grouped(rows, lambda row: (str(row["layout"]), row["collective"], row["wire"]))
+
+
+def _wire_table(rows: list[Row], cell: Callable[[Row], str]) -> str:
+    series = by_wire(rows)
+    sizes = [size_name(row["size"]) for row in next(iter(series.values()))]
+    return _table(
+        ["nodes x ranks", "collective", "wire", *sizes],
+        ([*key, *map(cell, group)] for key, group in series.items()),
+    )
+
+
+def wire_ratios(work: plan.WireWork, rows: list[Row], has_targets: bool) -> str:
+    def cell(row: Row) -> str:
+        target = work.target(row["layout"], row["collective"], row["wire"], row["size"])
+        return _judged(row["ratio"], target if has_targets else None)
+
+    return _wire_table(rows, cell)
+
+
+def wire_times(rows: list[Row]) -> str:
+    return _wire_table(rows, lambda row: f"{row['time_us']:.0f} / {row['baseline_time_us']:.0f}")
+
+
+def wire_costs(rows: list[Row], rival: str) -> str:
+    def line(row: Row) -> list[str]:
+        sent = (row["sent"], row["sent_off_node"] and row["sent_off_node"] * row["layout"].per_node)
+        return [
+            size_name(row["size"]),
+            row["path"],
+            *("" if each is None else f"{each / row['size']:.3f}" for each in sent),
+            *("" if row[key] is None else f"{row[key]:.2g}" for key in ("error", "baseline_error")),
+        ]
+
+    costs = ["a rank sends", "leaves a node", "error", f"{rival}'s error"]
+    return _table(
+        ["nodes x ranks", "collective", "wire", "size", "path", *costs],
+        ([*key, *line(group[-1])] for key, group in by_wire(rows).items()),
+    )
+
+
 def share_of_copy(registered: list[Row], folds: list[Row]) -> str:
     """For ranks that share one GPU, whose memory then carries every read and write."""
     copy = max(row["ceiling"] for row in folds)

@@ -1,7 +1,8 @@
 """Times a plain DDP step with a preload and without: ddp_step.py DROPIN [LIBRARY...]
 
-The model has GPT-2's shape and 124 M bf16 parameters. Two jobs of four ranks take turns, so that
-drift hits both alike. Each preloads the other libraries, such as another NCCL.
+The model has GPT-2's shape and 124 M bf16 parameters. Three jobs of four ranks take turns, so that
+drift hits all alike: NCCL's, and the drop-in's on each wire. Each preloads the other libraries, such
+as another NCCL.
 """
 
 import os
@@ -13,6 +14,7 @@ import time
 
 RANKS, TOKENS, WIDTH, VOCABULARY = 4, 1024, 768, 50304
 ROUNDS, STEPS = 7, 4
+WIRES = ("exact", "int8")
 
 
 def new_model(torch):
@@ -61,8 +63,12 @@ def run_rank(rank, store):
     dist.destroy_process_group()
 
 
-def start_job(store, libraries):
-    settings = os.environ | {"LD_PRELOAD": ":".join(libraries), "REDOP_STATS": "1"}
+def start_job(store, libraries, wire="exact"):
+    settings = os.environ | {
+        "LD_PRELOAD": ":".join(libraries),
+        "REDOP_STATS": "1",
+        "REDOP_WIRE": wire,
+    }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     command = [sys.executable, __file__, "--rank"]
     return [
@@ -78,13 +84,17 @@ def time_round(job):
 
 def main(libraries):
     with tempfile.TemporaryDirectory() as folder:
-        jobs = [start_job(f"{folder}/stock", libraries[1:]), start_job(f"{folder}/ours", libraries)]
+        jobs = [start_job(f"{folder}/stock", libraries[1:])]
+        jobs += [start_job(f"{folder}/{wire}", libraries, wire) for wire in WIRES]
         rounds = [[time_round(job) for job in jobs] for _ in range(ROUNDS)]
-        for rank in jobs[0] + jobs[1]:
+        ranks = [rank for job in jobs for rank in job]
+        for rank in ranks:
             rank.stdin.close()
-        failed = [rank.wait() for rank in jobs[0] + jobs[1]]
-    stock, ours = (statistics.median(times) for times in zip(*rounds[1:], strict=True))
-    print(f"ms a step: {stock:.1f} on NCCL, {ours:.1f} under the preload; ratio {stock / ours:.2f}")
+        failed = [rank.wait() for rank in ranks]
+    stock, *ours = (statistics.median(times) for times in zip(*rounds[1:], strict=True))
+    print(f"ms a step: {stock:.1f} on NCCL")
+    for wire, own in zip(WIRES, ours, strict=True):
+        print(f"ms a step: {own:.1f} under the preload, {wire}; ratio {stock / own:.2f}")
     return any(failed)
 
 
