@@ -1,8 +1,8 @@
 """Times a plain DDP step with a preload and without: ddp_step.py DROPIN [LIBRARY...]
 
 The model has GPT-2's shape and 124 M bf16 parameters. Three jobs of four ranks take turns, so that
-drift hits all alike: NCCL's, and the drop-in's on each wire. Each preloads the other libraries, such
-as another NCCL.
+drift hits all alike: NCCL's, and the drop-in's on each wire. Each preloads the other libraries,
+such as another NCCL.
 """
 
 import os
