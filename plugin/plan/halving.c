@@ -70,10 +70,10 @@ static bool is_short(const exchange_t *x) {
     const int level = first_message_level(x->network), positions = butterfly_positions(b);
     const bool has_whole_runs =
         level > 0 && positions == b->ranks && !x->shape->offsets && carries_padding(x, level);
-    const size_t held = held_bytes(x, level, cell_room(x));
-    const size_t sent = held - held / (size_t)butterfly_radix(b, level);
-    return scatters(x) && x->plan.rounds == 1 &&
-           sent <= min_size(x->network->one_shot_bytes, SHORT_STEP_BYTES) &&
+    const size_t radix = (size_t)butterfly_radix(b, level),
+                 each = held_bytes(x, level, cell_room(x)) / radix;
+    return scatters(x) && x->plan.rounds == 1 && each <= SHORT_STEP_BYTES &&
+           each * (radix - 1) <= x->network->one_shot_bytes &&
            (has_whole_runs || positions * b->most_hosted <= SHORT_STEP_MESSAGES);
 }
 

@@ -80,7 +80,8 @@ enum { FIRST_BLACKWELL_SM = 100 };
 #define NODES_ROUND_BYTES (4 * MIB)
 #define NODES_CODED_ROUND_BYTES (16 * MIB) /* which sends about as much */
 
-/* A call is short if a rank sends no more than this in any step, and no result has to come back. */
+/* A call is short if no result has to come back, and a rank sends no more than this in a step. A
+ * scatter may send it to each peer, since being short adds nothing to its bytes. */
 #define SHORT_STEP_BYTES (256 * KIB)
 /* The most data that a rank's letters of one step hold together, and that each holds at least. */
 #define LETTERS_BYTES (32 * KIB)
