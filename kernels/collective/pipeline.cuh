@@ -229,12 +229,14 @@ protected:
 };
 
 // A three-stage pipeline with one barrier a step. The handshakes travel during the first stage.
+// With `reads_first`, a later step sends its tiles last.
 template <class WarpGroup>
-__device__ __forceinline__ void run_pipeline(WarpGroup &group, peer_call &call) {
+__device__ __forceinline__ void run_pipeline(WarpGroup &group, peer_call &call,
+                                             bool reads_first = false) {
     const uint32_t steps = call.shape().steps, last = steps + call.shares_results();
 #pragma unroll 1
     for (uint32_t s = 0;; s++) {
-        if (s < steps && !call.failed)
+        if (s < steps && !call.failed && (s == 0 || !reads_first))
             group.scatter(s);
         if (s == 0 && !call.is_registered())
             call.await_handshakes();
@@ -242,6 +244,8 @@ __device__ __forceinline__ void run_pipeline(WarpGroup &group, peer_call &call) 
             group.fold_staged(s - 1);
         if (s >= 2 && call.shares_results())
             group.gather(s - 2);
+        if (s < steps && !call.failed && s > 0 && reads_first)
+            group.scatter(s);
         if (s == last)
             break;
         if (s + 1 == last)

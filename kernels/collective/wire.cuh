@@ -6,6 +6,8 @@
 
 namespace redop {
 
+constexpr uint32_t SHORT_CALL_STEPS = 4;
+
 class wire_warp_group : public coded_warp_group {
 public:
     using coded_warp_group::coded_warp_group;
@@ -108,7 +110,9 @@ private:
 __device__ __forceinline__ void run_wire(peer_call &call) {
     wire_warp_group group(call);
     call.send_handshake();
-    run_pipeline(group, call);
+    // On PCIe a read waits behind the writes that are queued. A short call gains more by sending
+    // early.
+    run_pipeline(group, call, call.on_host() && call.shape().steps > SHORT_CALL_STEPS);
 }
 
 } // namespace redop
