@@ -1,6 +1,7 @@
 """What wire_training.py and wire_error.py share: the text, and three ways to average."""
 
 import functools
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -48,5 +49,9 @@ MEANS: dict[str, Callable[[Tensor], Tensor]] = {
 
 def relative_error(mean: Tensor, gradients: Tensor) -> float:
     """The L2 distance from the mean in f64, over that mean's norm."""
-    true = sum(row.double() for row in gradients) / len(gradients)
-    return float(torch.dist(mean.double(), true) / torch.linalg.vector_norm(true))
+    error = size = 0.0
+    for part, rows in zip(mean.split(1 << 18), gradients.split(1 << 18, 1), strict=True):
+        true = rows.double().mean(0)
+        error += float((part - true).square().sum())
+        size += float(true.square().sum())
+    return math.sqrt(error / size)

@@ -2,8 +2,8 @@
 
 python3 docs/examples/wire_training.py --out wire-training
 
-It takes one GPU, or a CPU and much longer. Runs with one seed have the same first weights and the
-same batches, so only the averaging differs. It writes the curves as JSON, and a plot.
+It takes one GPU; a CPU will do for a few steps. Runs with one seed have the same first weights and
+the same batches, so only the averaging differs. It writes the curves as JSON, and a plot.
 """
 
 import argparse

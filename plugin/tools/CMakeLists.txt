@@ -13,6 +13,12 @@ add_dependencies(redop-run redop-shim)
 add_library(redop_traffic STATIC traffic.c)
 target_link_libraries(redop_traffic PUBLIC redop_plans redop_support)
 
+# It is for those who work on the plans, and is not installed.
+add_library(redop_model STATIC model/cost.c model/nccl_time.c)
+target_link_libraries(redop_model PUBLIC redop_traffic)
+add_executable(redop-model model/main.c)
+target_link_libraries(redop-model PRIVATE redop_model redop)
+
 if(MPI_C_FOUND)
     add_executable(redop-bench
         bench/collective.c bench/data.c bench/fold.c bench/machine.c bench/main.c bench/options.c

@@ -114,9 +114,8 @@ redop_status_t traffic_count(const exchange_t *planned, step_visitor_t *visit, v
 
 /* This follows `allocate` in transport/nccl/connect.c. */
 size_t traffic_nccl_scratch(size_t setting, int ranks, bool has_teams) {
-    const size_t guards = round_up((size_t)ranks * sizeof(call_record_t), 256) +
-                          round_up((size_t)ranks * sizeof(uint64_t), 256) +
-                          round_up(sizeof(guard_state_t), 256);
+    const size_t guards =
+        round_up((size_t)ranks * sizeof(call_record_t), 256) + round_up(sizeof(guard_state_t), 256);
     const size_t eighth =
         round_down((setting - min_size(guards, setting)) / 8, PLAN_MIN_SLOT_BYTES);
     return min_size((has_teams ? 4 : 6) * eighth, NCCL_ROUND_BYTES);

@@ -10,6 +10,10 @@ if(REDOP_NVTX_INCLUDE)
 endif()
 
 redop_test(tools COMMAND tools_test --gtest_filter=-Gpu*)
+redop_test_program(model_test SOURCES model_test.cpp LIBRARIES redop_model redop)
+target_compile_definitions(model_test PRIVATE GTEST_DONT_DEFINE_FAIL=1) # plugin/base/error.h has its own
+add_dependencies(model_test redop-model)
+redop_test(network_model COMMAND model_test)
 redop_test(comparison COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/compare ${PROJECT_BINARY_DIR}/bin/redop-bench)
 redop_test(gpu_tools GPU PROCESSES 2 COST 55 NCCL 23000 COMMAND tools_test --gtest_filter=Gpu*)
 

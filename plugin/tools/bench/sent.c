@@ -53,7 +53,7 @@ static bool simple_takes_one_shot(const shape_t *shape, bool on_host) {
     const scratch_layout_t layout = on_host ? host_scratch_layout(shape->ranks, 1, 0, 64 * MIB)
                                             : scratch_layout(shape->ranks, 1, 1, 0, 64 * MIB);
     peer_plan_t call = {.plan.shape = *shape};
-    peer_plan_list(&call, &layout, 1, 1, false);
+    peer_plan_list(&call, &layout, 1, 1, SPREAD_NEVER);
     return !call.plan.shares_results;
 }
 
