@@ -66,7 +66,7 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(Case{2, {"avg", REDOP_BF16}, true}, Case{2, {"max", REDOP_I8}},
                     Case{3, {"avg", REDOP_BF16}, true}, Case{3, {"sum", REDOP_E4M3, true}, true},
                     Case{3, {"argmax", REDOP_F64}}, Case{6, {"avg", REDOP_F32}},
-                    Case{12, {"premulsum", REDOP_F16}, true}, Case{16, {"avg", REDOP_F32}},
+                    Case{12, {"premulsum", REDOP_F16}}, Case{16, {"avg", REDOP_F32}},
                     Case{3, {"premulsum", REDOP_BF16, false, {}, 1}, true},
                     Case{5, {"avg", REDOP_F32, false, {}, 4}}),
     [](const testing::TestParamInfo<Case> &test) {
