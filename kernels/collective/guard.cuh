@@ -96,8 +96,11 @@ __device__ __forceinline__ void write_head(const mail_t &mail) {
     __syncthreads();
     if (threadIdx.x == 0) {
         const uint32_t edges = mail.state->call_edges, known = mail.state->failure;
-        const uint32_t in_team = mail.team_failure ? ptx::load_relaxed(mail.team_failure) : 0;
-        const uint32_t on_host = mail.is_vote ? ptx::load_relaxed(&mail.status->failure) : 0;
+        // The team's word may only tell of a member that aborted when it was done. A kernel of ours
+        // that fails also tells the host, which is slower to ask.
+        const bool asks =
+            mail.is_vote || (mail.team_failure && ptx::load_relaxed(mail.team_failure));
+        const uint32_t on_host = asks ? ptx::load_relaxed(&mail.status->failure) : 0;
         uint64_t divisor;
         memcpy(&divisor, head.record.args, sizeof divisor);
         const bool is_zero = args.required_bits && !(divisor & args.required_bits);
@@ -105,7 +108,6 @@ __device__ __forceinline__ void write_head(const mail_t &mail) {
             mail.compares_args ? digest_of_args(head.record.args, args.bytes) : 0;
         head.record.number = edges + 1;
         head.failure = known     ? known
-                       : in_team ? in_team
                        : on_host ? on_host
                        : is_zero ? failure_of_rank(FAILED_ZERO_DIVISOR, mail.rank)
                                  : 0;

@@ -61,17 +61,21 @@ static const void *order_key(const call_t *call, int order) {
 /* `latest` has room for every call, and holds the latest call of each key so far. */
 static void link_calls(const call_t *calls, size_t count, int order, links_t *links,
                        size_t *latest) {
-    size_t keys = 0;
+    size_t keys = 0, leader = 0;
     for (size_t i = 0; i < count; i++) {
         links[i].next[order] = NO_CALL;
+        if (i >= leader + calls[leader].fused_calls)
+            leader = i;
         if (call_is_idle(&calls[i]))
             continue;
         size_t k = 0;
         while (k < keys && order_key(&calls[latest[k]], order) != order_key(&calls[i], order))
             k++;
         if (k < keys) {
-            links[latest[k]].next[order] = i;
-            links[i].waits_for++;
+            /* Fused calls run as the first of them, which must wait for what is ahead of each. */
+            const size_t waiter = latest[k] < leader ? leader : i;
+            links[latest[k]].next[order] = waiter;
+            links[waiter].waits_for++;
         }
         keys = max_size(keys, k + 1);
         latest[k] = i;

@@ -15,3 +15,7 @@ void move_to_node(void *message, char node) {
 void note_abort(redop_comm_t comm) {
     gpu_comm(comm)->status->failure = failure_of_rank(FAILED_ABORT, (uint32_t)comm->rank);
 }
+
+void hear_of_abort(redop_comm_t comm) {
+    *(uint32_t *)peer_failure_word(gpu_comm(comm)->team) = failure_of_rank(FAILED_ABORT, 0);
+}

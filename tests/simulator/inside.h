@@ -16,3 +16,6 @@ void move_to_node(void *message, char node);
 
 /* The first step of an abort on the NCCL transport, before its watchdog has ended NCCL. */
 void note_abort(redop_comm_t comm);
+
+/* What reaches a rank when another of its team aborts. */
+void hear_of_abort(redop_comm_t comm);

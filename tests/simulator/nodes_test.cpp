@@ -48,9 +48,13 @@ protected:
 
     static void SetUpTestSuite() { use_suite_settings(); }
 
+    static Bytes filled(size_t count, long double value) {
+        return oracle::encode_all(REDOP_BF16, std::vector(count, value));
+    }
+
     // Calls of `count` ones, one after another in the arena, and in place.
     static void sum_ones(Team &team, int rank, redop_t op, size_t count, size_t calls = 1) {
-        const Bytes ones = oracle::encode_all(REDOP_BF16, std::vector<long double>(count, 1));
+        const Bytes ones = filled(count, 1);
         redop_group_start();
         for (size_t i = 0; i < calls; i++) {
             char *at = team.arena(rank, false) + i * ones.size();
@@ -130,7 +134,7 @@ TEST_F(Nodes, ACallThatReadsAnEarlierOnesResultIsNotFusedWithIt) {
     Team team("aabb");
     const auto sum = samples::create({"sum", REDOP_BF16});
     constexpr size_t count = 4096;
-    const Bytes ones = oracle::encode_all(REDOP_BF16, std::vector<long double>(count, 1));
+    const Bytes ones = filled(count, 1);
     team.in_a_group([&](int r) {
         char *at = team.arena(r, false);
         std::memcpy(at, ones.data(), ones.size());
@@ -140,6 +144,91 @@ TEST_F(Nodes, ACallThatReadsAnEarlierOnesResultIsNotFusedWithIt) {
     team.wait();
     EXPECT_EQ(oracle::decode(REDOP_BF16, reinterpret_cast<unsigned char *>(team.arena(3, false))),
               16);
+}
+
+// Only rank 0 keeps the results apart, so a cut at each overlap would differ between the ranks.
+TEST_F(Nodes, RanksMayDumpTheResultsOfAGroupInOnePlace) {
+    Team team("aabb");
+    const auto sum = samples::create({"sum", REDOP_BF16});
+    constexpr size_t calls = 3, count = 4099, bytes = 2 * count;
+    team.in_a_group([&](int r) {
+        char *inputs = team.arena(r, false), *outputs = inputs + calls * bytes;
+        for (size_t i = 0; i < calls; i++) {
+            std::memcpy(inputs + i * bytes, filled(count, i + 1).data(), bytes);
+            EXPECT_OK(redop_allreduce(inputs + i * bytes, outputs + (r ? 0 : i * bytes), count,
+                                      REDOP_BF16, sum.get(), team.comm(r), team.stream(r)));
+        }
+        return REDOP_OK;
+    });
+    team.wait();
+    for (int r = 0; r < team.ranks(); r++) {
+        EXPECT_OK(redop_comm_status(team.comm(r)));
+        const char *last = team.arena(r, false) + (r ? calls : 2 * calls - 1) * bytes;
+        EXPECT_EQ(Bytes(last, last + bytes), filled(count, 4 * calls)) << "rank " << r;
+    }
+}
+
+// Whatever the fused buffer held before would reach a user's op, which may not be able to take it.
+TEST_F(Nodes, AFusedGroupSendsNothingButItsCalls) {
+    Team team("ab");
+    const auto op = samples::create(mean);
+    constexpr size_t count = 2051;
+    const auto run = [&](size_t each, size_t calls) {
+        for (int r = 0; r < team.ranks(); r++)
+            sum_ones(team, r, op.get(), each, calls);
+        team.wait();
+    };
+    run(2 * count, 2);
+    size_t ones = 0;
+    simulator::private_members()[0].fabric->on_send = [&](int from, int, simulator::Message &sent) {
+        for (size_t i = 0; from == 0 && i + 1 < sent.size(); i += 2)
+            ones += sent[i] == '\x80' && sent[i + 1] == '\x3f';
+    };
+    run(count, 4);
+    EXPECT_EQ(ones, 4 * count);
+}
+
+// Another communicator's call is ahead of a fused pair's second call on rank 0, and its first on 1.
+TEST_F(Nodes, AFusedCallWaitsForWhatIsAheadOfEachOfItsCalls) {
+    const sandbox::Setting timeout("REDOP_TIMEOUT", "20");
+    Team one("ab"), other("ab");
+    const auto op = samples::create(mean);
+    for (auto [ahead, fused] : {std::pair(&one, &other), std::pair(&other, &one)}) {
+        for (int r = 0; r < one.ranks(); r++) {
+            char *at = fused->arena(r, false);
+            redop_group_start();
+            sum_ones(*ahead, r, op.get(), 300000);
+            for (int i = 0; i < 2; i++, at += 8000)
+                redop_allreduce(at, at, 4000, REDOP_BF16, op.get(), fused->comm(r),
+                                (i == r ? fused : ahead)->stream(r));
+            EXPECT_OK(redop_group_end());
+        }
+        one.wait();
+        other.wait();
+        for (int r = 0; r < one.ranks(); r++) {
+            ASSERT_OK(redop_comm_status(one.comm(r)));
+            ASSERT_OK(redop_comm_status(other.comm(r)));
+        }
+    }
+}
+
+// A scatter ends with the vote, so a rank may finish and abort before its team has voted.
+TEST_F(Nodes, ARankThatAbortsWhenItIsDoneFailsNoOther) {
+    Team team("aabb");
+    const auto op = samples::create(mean);
+    size_t messages = 0;
+    simulator::private_members()[0].fabric->on_send = [&](int from, int, simulator::Message &) {
+        if (from == 1 && ++messages == 2) // Its data follows its first letter.
+            hear_of_abort(team.comm(1));
+    };
+    constexpr size_t count = 60000;
+    for (int r = 0; r < team.ranks(); r++)
+        EXPECT_OK(redop_reduce_scatter(team.arena(r, false), team.arena(r, true), count, REDOP_BF16,
+                                       op.get(), team.comm(r), team.stream(r)));
+    team.wait();
+    EXPECT_EQ(messages, 3U);
+    for (int r = 0; r < team.ranks(); r++)
+        EXPECT_OK(redop_comm_status(team.comm(r)));
 }
 
 // An aborted NCCL may deliver anything. The second size travels behind its letter.

@@ -21,7 +21,10 @@ typedef struct {
 
 void footprints_clear(footprints_t *footprints);
 
+/* Calls whose inputs are all read first, and whose results are written in order, may overwrite. */
+typedef enum { NO_OVERLAP, MAY_OVERWRITE } overlap_t;
+
 /* Adds the call, unless it conflicts with an earlier one or there is no room. */
-bool footprints_claim(footprints_t *footprints, const call_t *call);
+bool footprints_claim(footprints_t *footprints, const call_t *call, overlap_t overlap);
 
 #endif

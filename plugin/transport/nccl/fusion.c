@@ -3,8 +3,10 @@
 #include "base/util.h"
 #include "plan/tuning.h"
 
-/* Whole packs of any type, and whole blocks of the codec's. */
-static size_t padded_count(const call_t *call) { return round_up(call->shape.count, WIRE_BLOCK); }
+/* On the int8 wire each call starts a block. */
+static size_t padded_count(const call_t *call) {
+    return round_up(call->shape.count, call->op.wire.group ? WIRE_BLOCK : 1);
+}
 
 static size_t rows_of(const call_t *call) {
     return call->shape.collective == REDUCE_SCATTER ? (size_t)call->shape.ranks : 1;
@@ -34,7 +36,7 @@ static size_t run_length(const call_t *calls, size_t count) {
             continue;
         const size_t bytes = padded_count(call) * rows_of(call) * call->shape.in_size;
         if (!can_be_fused(call) || !are_alike(calls, call) || bytes > room ||
-            !footprints_claim(&fusion->footprints, call))
+            !footprints_claim(&fusion->footprints, call, MAY_OVERWRITE))
             break;
         room -= bytes;
         input += call_input_bytes(call);
@@ -53,28 +55,11 @@ void fusion_plan(call_t *calls, size_t count) {
     }
 }
 
-/* Lists the calls' inputs or outputs, and returns the count of the fused call. */
-static size_t list_calls(const call_t *first, bool unpacks) {
-    fusion_t *fusion = &messages_of(first)->fusion;
-    fusion_copy_t *copy = &fusion->copy;
-    const size_t size = first->shape.in_size;
-    size_t count = 0;
-    copy->calls = fusion->hash = 0;
-    for (const call_t *call = first; call < first + first->fused_calls; call++) {
-        if (call_is_idle(call))
-            continue;
-        copy->pieces[copy->calls++] =
-            (piece_t){unpacks ? call->recv : (char *)call->send,
-                      (uint32_t)(call->shape.count * size), (uint32_t)(count * size)};
-        count += padded_count(call);
-        fusion->hash =
-            (fusion->hash ^ fusion->hash >> 15 ^ (uint32_t)call->shape.count) * 0x85ebca6bU | 1;
-    }
-    copy->fused = unpacks ? fusion->call.recv : fusion->buffer;
-    copy->rows = unpacks ? 1 : (uint32_t)rows_of(first);
-    copy->row_bytes = (uint32_t)(count * size);
-    copy->unpacks = unpacks;
-    return count;
+static void list_call(fusion_copy_t *copy, const call_t *call, size_t first_element) {
+    const size_t size = call->shape.in_size;
+    copy->pieces[copy->calls++] =
+        (piece_t){copy->unpacks ? call->recv : (char *)call->send,
+                  (uint32_t)(call->shape.count * size), (uint32_t)(first_element * size)};
 }
 
 static redop_status_t launch_copy(const call_t *first) {
@@ -87,9 +72,22 @@ static redop_status_t launch_copy(const call_t *first) {
 
 redop_status_t fusion_pack(const call_t *first) {
     fusion_t *fusion = &messages_of(first)->fusion;
+    fusion_copy_t *copy = &fusion->copy;
     call_t *fused = &fusion->call;
     *fused = *first;
-    fused->shape.count = list_calls(first, false);
+    fused->shape.count = copy->calls = fusion->hash = 0;
+    copy->unpacks = false;
+    for (const call_t *call = first; call < first + first->fused_calls; call++) {
+        if (call_is_idle(call))
+            continue;
+        list_call(copy, call, fused->shape.count);
+        fused->shape.count += padded_count(call);
+        fusion->hash =
+            (fusion->hash ^ fusion->hash >> 15 ^ (uint32_t)call->shape.count) * 0x85ebca6bU | 1;
+    }
+    copy->fused = fusion->buffer;
+    copy->rows = (uint32_t)rows_of(first);
+    copy->row_bytes = (uint32_t)(fused->shape.count * fused->shape.in_size);
     fused->send = fusion->buffer;
     fused->recv = fusion->buffer +
                   shape_output(&fused->shape, first->comm->rank).first * fused->shape.in_size;
@@ -98,10 +96,28 @@ redop_status_t fusion_pack(const call_t *first) {
     return launch_copy(first);
 }
 
+/* Results that overlap take a launch each, so that the last one stays. */
 redop_status_t fusion_unpack(call_t *first) {
-    for (call_t *call = first; call < first + first->fused_calls; call++)
-        call->path = call_is_idle(call) ? VIA_NONE : messages_of(first)->fusion.call.path;
-    list_calls(first, true);
+    fusion_t *fusion = &messages_of(first)->fusion;
+    fusion_copy_t *copy = &fusion->copy;
+    copy->fused = fusion->call.recv;
+    copy->rows = 1;
+    copy->calls = 0;
+    copy->unpacks = true;
+    footprints_clear(&fusion->footprints);
+    size_t count = 0;
+    for (call_t *call = first; call < first + first->fused_calls; call++) {
+        call->path = call_is_idle(call) ? VIA_NONE : fusion->call.path;
+        if (call_is_idle(call))
+            continue;
+        while (!footprints_claim(&fusion->footprints, call, NO_OVERLAP)) {
+            TRY(launch_copy(first));
+            copy->calls = 0;
+            footprints_clear(&fusion->footprints);
+        }
+        list_call(copy, call, count);
+        count += padded_count(call);
+    }
     return launch_copy(first);
 }
 

@@ -167,7 +167,8 @@ static path_t path_on_host(const call_t *call) {
 }
 
 bool list_add(list_builder_t *builder, call_t *call) {
-    if (!has_room(builder, call) || (!call->part && !footprints_claim(&builder->footprints, call)))
+    if (!has_room(builder, call) ||
+        (!call->part && !footprints_claim(&builder->footprints, call, NO_OVERLAP)))
         return false;
     list_head_t *head = &builder->list.head;
     work_shape_t shape = work_shape_of(call);
