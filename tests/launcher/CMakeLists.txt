@@ -3,7 +3,7 @@ if(REDOP_SANITIZE) # a sanitized library cannot be preloaded into other programs
 endif()
 set(run ${CMAKE_CURRENT_SOURCE_DIR}/run)
 list(POP_FRONT MPI_C_LIBRARIES mpi_library)
-redop_test(launcher COMMAND ${run} test_command.py test_nccl.py test_mpi.py
+redop_test(launcher COMMAND ${run} test_command.py test_nccl.py test_mpi.py test_probes.py
            ENVIRONMENT TEST_BUILD=${PROJECT_BINARY_DIR} TEST_MPICC=$<$<BOOL:${MPI_C_FOUND}>:${MPI_C_COMPILER}>
                        TEST_MPIRUN=${MPIEXEC_EXECUTABLE} TEST_MPI_LIBRARY=${mpi_library})
 

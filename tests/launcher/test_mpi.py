@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -112,6 +113,40 @@ def test_a_serial_stand_in_keeps_its_calls(run, launcher, compile_to):
     stubs = compile_to("stubs.so", "int MPI_Init(void *a, void *b) { return 5; }\n", "-shared")
     source = "int MPI_Init(void *, void *);\nint main(void) { return MPI_Init(0, 0); }"
     assert run(launcher, compile_to("serial", source, stubs), status=5).stderr == ""
+
+
+@pytest.fixture(scope="module")
+def solvers(compile_to):
+    stub = compile_to("libmpiseq.so", "serial/mpi.c", "-shared")
+    options = ("solver.c", "-shared", "-O2")
+    serial = (*options, "-DSERIAL", f"-I{Path(__file__).with_name('serial')}")
+    unlinked = compile_to("unlinked.so", *serial, "-Wl,-z,now,-z,relro")
+    return {
+        "real": compile_to("real.so", *options, compiler=MPICC),
+        "serial": compile_to("serial.so", *serial, stub),
+        "lazy": compile_to("lazy.so", *serial, "-DLAZY", "-Wl,-z,lazy", stub),
+        "hookless": compile_to("hookless.so", *serial, "-nostartfiles", stub),
+        # The solver gets its stub only from the library that loads both.
+        "both": compile_to("both.so", "\n", "-shared", "-Wl,--no-as-needed", unlinked, stub),
+    }
+
+
+# A lazy solver is used before MPI starts, since Open MPI then makes itself global.
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "serial={serial} real={real} start",
+        "serial={hookless} check real={real} start",
+        "real={real} find serial={both} start",
+        "real={real} serial:lazy={lazy} check start",
+        "real={real} serial:global={serial} start",
+    ],
+)
+def test_a_serial_stub_and_mpi_each_keep_their_callers(run, launcher, solvers, steps):
+    script = Path(__file__).with_name("two_solvers.py")
+    words = [step.format(**solvers) for step in steps.split()]
+    done = run(*on_ranks(2), launcher, "--stats", sys.executable, script, *words)
+    expect_served(done, "handled=4 forwarded=0", 2)
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,5 @@
 # It links neither NCCL nor MPI, since every child of the job loads it.
-add_library(redop-shim MODULE dlsym.c nccl_lookup.c witness.c)
+add_library(redop-shim MODULE dlsym.c nccl_lookup.c objects.c rebind.c scopes.c slots.c witness.c)
 target_link_libraries(redop-shim PRIVATE redop-nccl redop_private)
 target_link_options(redop-shim PRIVATE LINKER:-z,nodelete LINKER:--disable-new-dtags)
 # dlsym has to end in a jump, in any kind of build.

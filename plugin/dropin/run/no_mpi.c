@@ -6,6 +6,13 @@ void *mpi_stand_in(const char *name, void *found) {
     return found;
 }
 
+void *mpi_entry(const char *name, void *found) { return mpi_stand_in(name, found); }
+
+void *mpi_dropin_function(const char *name) {
+    (void)name;
+    return NULL;
+}
+
 const char *mpi_obstacle(void) {
     return "redop was built without MPI; install one and build again";
 }

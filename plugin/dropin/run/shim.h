@@ -7,6 +7,8 @@
 
 #include "base/library.h"
 
+#define NCCL_DROPIN "libredop-nccl.so.0"
+
 /* The dlsym behind the shim's. RTLD_NEXT then means what follows the shim. */
 void *plain_dlsym(void *handle, const char *name);
 
@@ -14,11 +16,32 @@ void *plain_dlsym(void *handle, const char *name);
 void *nccl_stand_in(const char *name, void *found);
 void *mpi_stand_in(const char *name, void *found);
 
+/* Gives a library its own MPI back, if that could not be done while dlopen loaded it. */
+void rebind_if_missed(const void *handle);
+
+/* What belongs in a slot that the loader would have filled with `found`. This loads nothing. */
+void *mpi_entry(const char *name, void *found);
+
+/* One of the MPI drop-in's own functions, or NULL if it is not loaded. */
+void *mpi_dropin_function(const char *name);
+
 /* Why the MPI drop-in has not been loaded into a process that uses MPI. */
 const char *mpi_obstacle(void);
 
 static inline bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static inline bool is_nccl(const char *name) { return name[0] == 'n' && starts_with(name, "nccl"); }
+
+static inline bool is_nccl_or_mpi(const char *name) {
+    const char *rest = name + (name[0] == 'P');
+    return is_nccl(name) || (rest[0] == 'M' && starts_with(rest, "MPI"));
+}
+
+static inline bool is_redop(const void *address) {
+    const char *path = object_of(address).dli_fname;
+    return path && starts_with(basename(path), "libredop");
 }
 
 static inline bool in_one_object(const void *a, const void *b) {

@@ -61,8 +61,11 @@ redop_status_t preload_libraries(void) {
         TRY(link_to(link, folder));
         folder = link;
     }
-    TRY(preload(folder, "libredop-nccl.so.0"));
+    /* Each goes in front. The shim follows the drop-in, so that any NCCL behind it is the
+     * program's. libredop.so is named so that LD_LIBRARY_PATH cannot supply another. */
+    TRY(preload(folder, "libredop.so.0"));
     TRY(preload(folder, "libredop-shim.so"));
+    TRY(preload(folder, "libredop-nccl.so.0"));
     /* A child built with ASan would refuse to start behind a preload, though ours has no malloc. */
     return set_joined("ASAN_OPTIONS", "verify_asan_link_order=0", ':', getenv("ASAN_OPTIONS"));
 }

@@ -7,7 +7,7 @@
 /* Sets the variable to both texts. The second may be NULL or empty. */
 redop_status_t set_joined(const char *name, const char *first, char separator, const char *second);
 
-/* Puts the shim and the NCCL drop-in ahead of what is preloaded already. */
+/* Puts the NCCL drop-in, the shim and libredop.so ahead of what is preloaded already. */
 redop_status_t preload_libraries(void);
 
 #endif
