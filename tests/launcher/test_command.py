@@ -29,6 +29,9 @@ def test_flags_become_settings(run, launcher):
         ("", 125, "give a command"),
         ("--policy quick true", 125, "exact|fast|off"),
         ("--map --stats true", 125, "--map needs a value"),
+        ("--map foo true", 125, '"foo" has no ='),
+        ("--map max=max_nan --map sum=nosuch true", 125, 'unknown op "nosuch"'),
+        ("--map sum=./absent.c true", 125, "absent.c"),
         ("--fast true", 125, "--fast"),
         ("no-such-program", 127, "cannot run no-such-program"),
         ("/", 126, "cannot run /"),
@@ -36,6 +39,10 @@ def test_flags_become_settings(run, launcher):
 )
 def test_bad_input_names_its_cause(run, launcher, words, status, cause):
     assert cause in run(launcher, *words.split(), status=status).stderr
+
+
+def test_the_variable_may_name_an_op_that_the_program_registers(run, launcher):
+    assert run(launcher, "true", REDOP_MAP="sum=registered_later").stderr == ""
 
 
 def test_a_bystander_loads_nothing_heavy_and_hears_nothing(run, launcher):

@@ -43,6 +43,11 @@ def test_inside_mpirun_and_round_it(run, launcher, plain):
         expect_served(done, COUNTS, 4)
 
 
+def test_it_says_that_the_wire_stays_exact(run, launcher, plain):
+    done = run(*on_ranks(2), launcher, "--wire", "int8", plain)
+    assert done.stderr.count("REDOP_WIRE has no effect on MPI") == 2
+
+
 @pytest.mark.parametrize("dropin_is_first", [False, True])
 def test_a_program_that_links_the_dropin_itself(run, build, launcher, compile_to, dropin_is_first):
     libraries = [build / "lib" / "libredop-mpi.so", os.environ["TEST_MPI_LIBRARY"]]

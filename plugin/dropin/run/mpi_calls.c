@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "base/log.h"
+#include "base/settings.h"
 #include "base/util.h"
 #include "dropin/mpi/words.h"
 #include "dropin/mpi/wrapped.h"
@@ -35,6 +36,14 @@ static bool dropin_would_reach_our_mpi(void) {
     return false;
 }
 
+static void mention_unused_wire(void) {
+    static atomic_flag said = ATOMIC_FLAG_INIT;
+    settings_t settings;
+    if (!atomic_flag_test_and_set(&said) && settings_read(&settings) == REDOP_OK &&
+        settings.wire != WIRE_EXACT)
+        say("REDOP_WIRE has no effect on MPI's reductions, which stay exact");
+}
+
 /* It is private, or it would make its MPI global, which would capture the calls of libraries that
  * come later with another. One that the program has loaded comes first. */
 static void *load_dropin(void) {
@@ -45,6 +54,8 @@ static void *load_dropin(void) {
         snprintf(failure, sizeof failure, "%s", dlerror());
         obstacle = failure;
     }
+    if (dropin)
+        mention_unused_wire();
     return dropin;
 }
 
