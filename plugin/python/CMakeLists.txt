@@ -17,6 +17,10 @@ if(NOT REDOP_PREBUILT)
     set(build ${PROJECT_BINARY_DIR}/redop)
 endif()
 
+add_executable(find_launcher find_launcher.c)
+target_compile_definitions(find_launcher PRIVATE _GNU_SOURCE)
+install(PROGRAMS $<TARGET_FILE:find_launcher> DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME redop-run)
+
 install(CODE "set(build [[${build}]])
               set(staging [[${PROJECT_BINARY_DIR}/staging]])
               set(architectures [[${REDOP_ARCHITECTURES}]])")

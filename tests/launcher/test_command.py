@@ -111,6 +111,21 @@ def test_it_finds_its_own_libraries_in_any_folder(run, build, moved, tmp_path):
     assert "others can write" in run(tmp_path / "link", "true", status=125, TMPDIR=tmp_path).stderr
 
 
+@pytest.mark.parametrize("site", ["lib/python3.12/site-packages", "lib/python3/dist-packages", "."])
+def test_the_wheels_command_keeps_odd_variables(run, compile_to, launcher, tmp_path, site):
+    prefix = tmp_path / "an [odd] {one,two}"
+    (prefix / "bin").mkdir(parents=True)
+    command = prefix / "bin" / "redop-run"
+    shutil.copy(compile_to("find_launcher", "../../plugin/python/find_launcher.c"), command)
+    assert "cannot find the redop package" in run(command, "true", status=125).stderr
+
+    (prefix / site / "redop").mkdir(parents=True)
+    (prefix / site / "redop" / "redop-run").symlink_to(launcher)
+    (tmp_path / "link").symlink_to(command)
+    done = run(tmp_path / "link", "--log", "printenv", "a.b-c", "REDOP_LOG", **{"a.b-c": "kept"})
+    assert done.stdout == "kept\n1\n"
+
+
 def test_a_missing_library_stops_the_job(run, moved, tmp_path):
     (moved / "lib" / "libredop-shim.so").unlink()
     done = run(moved / "bin" / "redop-run", "true", status=125, TMPDIR=tmp_path)

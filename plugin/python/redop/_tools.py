@@ -1,4 +1,4 @@
-"""The wheel's commands. Each replaces this process with the C program of the same name."""
+"""The wheel's scripts. Each replaces this process with the C program of the same name."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ from typing import NoReturn
 
 
 def _become(name: str) -> NoReturn:
-    # Python ignores these signals and may set LC_CTYPE as it starts. The job must inherit neither.
+    # Python ignores these signals and may set LC_CTYPE as it starts. The program must inherit neither.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     entries = Path("/proc/self/environ").read_bytes().split(b"\0")
@@ -23,7 +23,3 @@ def redop_compile() -> NoReturn:
 
 def redop_info() -> NoReturn:
     _become("redop-info")
-
-
-def redop_run() -> NoReturn:
-    _become("redop-run")
