@@ -114,7 +114,8 @@ static function_t *bind_target(_Atomic(function_t *) *kept, const char *name, vo
     function_t *target;
     void *chosen = mpi_stand_in(name, found);
     memcpy((void *)&target, (void *)&chosen, sizeof target);
-    return *kept = target;
+    *kept = target;
+    return target;
 }
 
 /* Each name has its export, and a private entry for callers that are known to have our MPI. */
