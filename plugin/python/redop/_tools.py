@@ -8,7 +8,7 @@ from typing import NoReturn
 
 
 def _become(name: str) -> NoReturn:
-    # Python ignores these signals and may set LC_CTYPE as it starts. The program must inherit neither.
+    # Python ignores these signals and may set LC_CTYPE as it starts. The tool must inherit neither.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
     entries = Path("/proc/self/environ").read_bytes().split(b"\0")
