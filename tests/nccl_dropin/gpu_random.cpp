@@ -246,6 +246,26 @@ private:
     }
 };
 
+// Names the runs of bytes that differ, so that a failure points to its call.
+std::string differences(const std::vector<oracle::Bytes> &got,
+                        const std::vector<oracle::Bytes> &expected) {
+    constexpr size_t least_gap = 64, most_text = 1000;
+    std::ostringstream text;
+    for (size_t team = 0; team < std::min(got.size(), expected.size()); team++) {
+        const oracle::Bytes &a = got[team], &b = expected[team];
+        for (size_t at = 0; at < a.size() && text.tellp() < std::streamoff{most_text}; at++) {
+            if (a[at] == b[at])
+                continue;
+            const size_t first = at;
+            for (size_t i = at; i < std::min(at + least_gap, a.size()); i++)
+                at = a[i] == b[i] ? at : i;
+            text << "team " << team << ", slot " << first / SLOT_BYTES << ": " << at - first + 1
+                 << " bytes from " << first % SLOT_BYTES << "\n";
+        }
+    }
+    return text.str();
+}
+
 TEST(RandomPrograms, GiveTheSameBytesAsNcclAlone) {
     ASSERT_FALSE(is_stock()) << "preload the drop-in";
     ASSERT_EQ(count(), 4);
@@ -253,7 +273,7 @@ TEST(RandomPrograms, GiveTheSameBytesAsNcclAlone) {
     const auto first = static_cast<unsigned>(sandbox::number("SOAK_SEED", 1));
     for (unsigned seed = first; seed < first + sandbox::number("SOAK_PROGRAMS", 3); seed++) {
         auto expected = Program(seed, true).run(), got = Program(seed, false).run();
-        EXPECT_TRUE(got == expected) << "seed " << seed;
+        ASSERT_TRUE(got == expected) << "seed " << seed << "\n" << differences(got, expected);
     }
 }
 
