@@ -73,7 +73,9 @@ nccl_program(network 2 Settings.ThePrivate* REDOP_PATH=nccl)
 nccl_program(comm_id 2 Settings.NcclCommId* REDOP_PATH=nccl)
 nccl_program(wire 3 Settings.TheWire* REDOP_WIRE=int8 NCCL_P2P_DISABLE=1)
 nccl_program(wire_nodes 4 Settings.TheWire* REDOP_WIRE=int8 TEST_LAYOUT=pairs)
-nccl_program(random_nodes 4 RandomPrograms.* SOAK_SEED=400 TEST_LAYOUT=pairs)
+# With one rank on each node, NCCL 2.32 may give a grouped reduce-scatter to PAT, which does not scale:
+# the reference's average is then a sum.
+nccl_program(random_nodes 4 RandomPrograms.* SOAK_SEED=400 TEST_LAYOUT=pairs NCCL_PAT_ENABLE=0)
 nccl_program(random 4 RandomPrograms.* SOAK_SEED=1)
 nccl_program(random_no_peer 4 RandomPrograms.* SOAK_SEED=100 REDOP_PATH=nccl NCCL_ALGO=Ring)
 nccl_program(random_pcie 4 RandomPrograms.* SOAK_SEED=300 NCCL_P2P_DISABLE=1 REDOP_CPU_FOLD=1)
