@@ -127,7 +127,7 @@ def plot(runs: Sequence[Run], path: Path) -> None:
             gap.plot(run.steps, gaps(run, runs), **style)
     training.set(title="training loss", ylabel="nats a byte")
     held_out.set(title="held-out loss")
-    gap.set(title="held-out loss, less exact's with the same seed")
+    gap.set(title="gap to exact with the same seed")
     for axes in (training, held_out, gap):
         axes.set(xlabel="step")
         axes.grid(alpha=0.3)
