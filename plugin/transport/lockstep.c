@@ -25,7 +25,7 @@ static redop_status_t lockstep_step(call_t *const *calls, bool *done, size_t cou
 static void plan_calls(call_t *calls, size_t count) {
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && calls[end].comm == calls[first].comm)
-            end++;
+            calls[end++].fused_calls = 0;
         if (calls[first].comm->transport->plan)
             calls[first].comm->transport->plan(&calls[first], end - first);
     }
