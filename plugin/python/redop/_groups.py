@@ -98,6 +98,8 @@ def _make(group: dist.ProcessGroup, tensor: Tensor, what: str) -> Communicator:
     if name == "gloo":
         store = dist.PrefixStore(f"redop/{_shared_token(group, device)}", group.get_group_store())
         carrier = dist.ProcessGroupGloo(store, group.rank(), group.size(), backend.options._timeout)
+        # A rank that closed the carrier at once would fail those that are still connecting.
+        group.allreduce([torch.zeros(1, device=device)]).wait()
         return GlooCommunicator(group, device, backend, carrier)
     raise ValueError(f"the group's backend is {name}; make it with backend='nccl' or 'gloo'")
 
