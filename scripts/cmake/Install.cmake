@@ -24,7 +24,7 @@ if(MPI_C_FOUND)
 endif()
 
 add_custom_target(redop-products)
-add_dependencies(redop-products ${libraries} ${tools})
+add_dependencies(redop-products ${libraries} ${tools} redop-model)
 
 file(RELATIVE_PATH bin_to_lib ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 # In the wheel, the tools lie beside the libraries.
