@@ -327,6 +327,7 @@ def test_int8_over_gloo_on_only_some_ranks():
     gloo = dist.new_group(backend="gloo")
     with pytest.raises(redop.Error, match="rank 0 and rank 3 differ in their wire"):
         redop.all_reduce(torch.ones(8), group=gloo, wire="int8" if RANK == 3 else "exact")
+    redop.communicator(gloo).close()  # Until then, redop.synchronize would raise its failure.
 
 
 def test_int8_refusals():
