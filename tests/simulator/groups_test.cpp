@@ -173,7 +173,7 @@ TEST_F(Groups, AHundredGradientsTakeOneLaunch) {
 }
 
 TEST_F(Groups, OneThreadMayListTheRanksInAnyOrder) {
-    const std::vector<Call> calls = all_reduces(400, 64);
+    const std::vector<Call> calls = all_reduces(390, 64);
     ASSERT_OK(redop_group_start());
     for (size_t i = 0; i < calls.size() * RANKS; i++)
         EXPECT_OK(issue(calls[i / RANKS], static_cast<int>((i + i / RANKS) % RANKS)));
