@@ -50,8 +50,8 @@ static redop_status_t form_team(gpu_comm_t *comm, roster_t roster, team_t *team)
             return FAIL(REDOP_UNSUPPORTED, "rank 0 and rank %d are on different nodes", r);
         int here = ranks_on_gpu_of(roster, &members[r]);
         team->sharing = here > team->sharing ? here : team->sharing;
-        team->resident =
-            min_size(team->resident, max_size(members[r].multiprocessors / (size_t)here, 1));
+        team->resident = min_size(
+            team->resident, max_size(members[r].multiprocessors / max_size((size_t)here, 1), 1));
     }
     return share_topology(comm, team);
 }

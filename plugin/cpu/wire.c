@@ -108,7 +108,7 @@ static void read_source(const fold_t *fold, tile_t *tile, const char *source, in
 
 /* Leaves the root in open[0]. */
 static void fold_tree(const fold_t *fold, tile_t *open, const void *const *src) {
-    for (int r = 0; r < fold->subtree.sources; r++) {
+    for (int r = 0; r == 0 || r < fold->subtree.sources; r++) { /* It always has one. */
         const wire_joins_t joins = wire_joins(r, fold->subtree.sources, fold->stage.per_group);
         tile_t *top = &open[joins.open];
         read_source(fold, top, src[r], r);

@@ -170,7 +170,7 @@ static char *partial_at(const runs_t *runs, int position, int level) {
     const exchange_t *x = runs->x;
     const size_t cell =
         (size_t)(runs->cell - butterfly_first_cell(butterfly_of(x), position, level));
-    return buffer_of(x, position, level, runs->round % source_copies(x, level)) +
+    return buffer_of(x, position, level, runs->round % max_size(source_copies(x, level), 1)) +
            level_bytes(x, level, cell * runs->stride);
 }
 

@@ -87,7 +87,8 @@ TEST_F(Settings, TheWireTakesNarrowSumsOnAnyPathAndLoadsThemEarly) {
         for (int op : {NCCL_OP_SUM, NCCL_OP_AVG}) {
             std::memcpy(in, oracle::encode_all(type, {127, 1.25}).data(), 4);
             EXPECT_NCCL(allreduce(a, 2, type, op));
-            EXPECT_EQ(std::memcmp(out, oracle::encode_all(type, {127, 1}).data(), 4), 0);
+            const auto *got = reinterpret_cast<const unsigned char *>(out);
+            EXPECT_EQ(oracle::Bytes(got, got + 4), oracle::encode_all(type, {127, 1}));
         }
     }
     fake::trace();
