@@ -20,6 +20,13 @@ __typeof__(MPI_Allreduce) *pointer = MPI_Allreduce;
 int by_pointer(float *in, float *out) { return pointer(SUM(in, out)); }
 #endif
 
-#ifdef SERIAL
-__attribute__((constructor)) static void start_early(void) { MPI_Init(0, 0); }
+#ifdef EARLY /* The constructor uses MPI, and keeps a pointer that no relocation records. */
+static __typeof__(MPI_Allreduce) *volatile copy;
+int by_copy(float *in, float *out) { return copy(SUM(in, out)) != 0; }
+int by_jump_to_copy(float *in, float *out) { return copy(SUM(in, out)); }
+
+__attribute__((constructor)) static void start_early(void) {
+    copy = MPI_Allreduce;
+    MPI_Init(0, 0);
+}
 #endif

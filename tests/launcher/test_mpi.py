@@ -43,9 +43,11 @@ def test_inside_mpirun_and_round_it(run, launcher, plain):
         expect_served(done, COUNTS, 4)
 
 
-def test_it_says_that_the_wire_stays_exact(run, launcher, plain):
-    done = run(*on_ranks(2), launcher, "--wire", "int8", plain)
-    assert done.stderr.count("REDOP_WIRE has no effect on MPI") == 2
+def test_it_says_that_the_wire_stays_exact(run, build, launcher, plain):
+    preload = ("env", "REDOP_WIRE=int8", f"LD_PRELOAD={build}/lib/libredop-mpi.so")
+    for way_in in ((launcher, "--wire", "int8"), preload):
+        done = run(*on_ranks(2), *way_in, plain)
+        assert done.stderr.count("REDOP_WIRE has no effect on MPI") == 2
 
 
 @pytest.mark.parametrize("dropin_is_first", [False, True])
@@ -124,15 +126,23 @@ def test_a_serial_stand_in_keeps_its_calls(run, launcher, compile_to):
 def solvers(compile_to):
     stub = compile_to("libmpiseq.so", "serial/mpi.c", "-shared")
     options = ("solver.c", "-shared", "-O2")
-    serial = (*options, "-DSERIAL", f"-I{Path(__file__).with_name('serial')}")
-    unlinked = compile_to("unlinked.so", *serial, "-Wl,-z,now,-z,relro")
+    serial = (*options, f"-I{Path(__file__).with_name('serial')}")
+    lazy = ("-DLAZY", "-Wl,-z,lazy")
+    unlinked = compile_to("unlinked.so", *serial, "-DEARLY", "-Wl,-z,now,-z,relro")
+    hookless = compile_to("hookless.so", *serial, "-DEARLY", "-nostartfiles", stub)
+    root = ("\n", "-shared", "-Wl,--no-as-needed")
     return {
+        "host": compile_to("host", "two_solvers.c", "-ldl"),
+        "profiled": compile_to("profiled_host", "two_solvers.c", "-ldl", "-pg", "-rdynamic"),
         "real": compile_to("real.so", *options, compiler=MPICC),
-        "serial": compile_to("serial.so", *serial, stub),
-        "lazy": compile_to("lazy.so", *serial, "-DLAZY", "-Wl,-z,lazy", stub),
-        "hookless": compile_to("hookless.so", *serial, "-nostartfiles", stub),
+        "lazy_real": compile_to("lazy_real.so", *options, *lazy, compiler=MPICC),
+        "serial": compile_to("serial.so", *serial, "-DEARLY", stub),
+        "quiet": compile_to("quiet.so", *serial, stub),
+        "lazy": compile_to("lazy.so", *serial, *lazy, stub),
+        "hookless": hookless,
+        "above_hookless": compile_to("above_hookless.so", *root, hookless),
         # The solver gets its stub only from the library that loads both.
-        "both": compile_to("both.so", "\n", "-shared", "-Wl,--no-as-needed", unlinked, stub),
+        "both": compile_to("both.so", *root, unlinked, stub),
     }
 
 
@@ -140,18 +150,23 @@ def solvers(compile_to):
 @pytest.mark.parametrize(
     "steps",
     [
-        "serial={serial} real={real} start",
-        "serial={hookless} check real={real} start",
-        "real={real} find serial={both} start",
-        "real={real} serial:lazy={lazy} check start",
-        "real={real} serial:global={serial} start",
+        "{host} serial={serial} real={real} start",
+        "{host} real={real} find serial={both} start",
+        "{host} real={real} serial:lazy={lazy} check start",
+        "{host} real={real} serial:global={serial} start",
+        "{host} real={real} serial={hookless} start",
+        "{host} real:lazy={lazy_real} serial={above_hookless} start",
+        "{profiled} serial={quiet} real:global={real} start",
+        "{profiled} real={real} serial={serial} start",
     ],
 )
-def test_a_serial_stub_and_mpi_each_keep_their_callers(run, launcher, solvers, steps):
-    script = Path(__file__).with_name("two_solvers.py")
+def test_a_serial_stub_and_mpi_each_keep_their_callers(
+    run, launcher, solvers, steps, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)  # A profiled program writes gmon.out.
     words = [step.format(**solvers) for step in steps.split()]
-    done = run(*on_ranks(2), launcher, "--stats", sys.executable, script, *words)
-    expect_served(done, "handled=4 forwarded=0", 2)
+    done = run(*on_ranks(2), launcher, "--stats", *words)
+    expect_served(done, f"handled={3 if 'lazy_real' in steps else 4} forwarded=0", 2)
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 
+#include "base/log.h"
 #include "base/settings.h"
 #include "dropin/mpi/channel.h"
 #include "dropin/mpi/comms.h"
@@ -39,6 +40,8 @@ static redop_status_t start_world(void) {
     settings_t settings;
     redop_comm_t world;
     TRY(settings_read(&settings));
+    if (settings.wire != WIRE_EXACT)
+        say("REDOP_WIRE has no effect on MPI's reductions, which stay exact");
     PMPI_Comm_size(MPI_COMM_WORLD, &ranks);
     return ranks > 1 && settings.policy != POLICY_OFF ? comm_find(&world, MPI_COMM_WORLD)
                                                       : REDOP_OK;

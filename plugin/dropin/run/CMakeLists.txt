@@ -1,9 +1,9 @@
 # It links neither NCCL nor MPI, since every child of the job loads it.
-add_library(redop-shim MODULE dlsym.c nccl_lookup.c objects.c rebind.c scopes.c slots.c witness.c)
+add_library(redop-shim MODULE dlopen.c dlsym.c nccl_lookup.c objects.c rebind.c scopes.c slots.c witness.c)
 target_link_libraries(redop-shim PRIVATE redop-nccl redop_private)
 target_link_options(redop-shim PRIVATE LINKER:-z,nodelete LINKER:--disable-new-dtags)
-# dlsym has to end in a jump, in any kind of build.
-set_source_files_properties(dlsym.c PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+# dlopen and dlsym have to end in a jump, in any kind of build.
+set_source_files_properties(dlopen.c dlsym.c PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 
 if(NOT MPI_C_FOUND)
     target_sources(redop-shim PRIVATE no_mpi.c)

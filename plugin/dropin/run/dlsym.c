@@ -1,5 +1,6 @@
 /* A look-up on a library's handle starts at that library, and so passes every preload by. The shim
  * therefore stands in for dlsym. The program still opens whichever library it likes. */
+#include "dropin/run/rebind.h"
 #include "dropin/run/scopes.h"
 #include "dropin/run/shim.h"
 
@@ -73,7 +74,7 @@ REDOP_API void *dlsym(void *restrict handle, const char *restrict name) {
     const void *caller = __builtin_return_address(0);
     const bool is_opened = handle != RTLD_NEXT && handle != RTLD_DEFAULT;
     if (is_opened)
-        rebind_if_missed(handle);
+        rebind_new_objects();
     if (is_program(handle) && starts_with(name, "redop_mpi_"))
         return look_up_own(handle, name);
     if (is_nccl_or_mpi(name) && is_probe(handle, name, caller))

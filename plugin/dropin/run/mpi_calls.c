@@ -3,10 +3,10 @@
 #include <limits.h>
 
 #include "base/log.h"
-#include "base/settings.h"
 #include "base/util.h"
 #include "dropin/mpi/words.h"
 #include "dropin/mpi/wrapped.h"
+#include "dropin/run/rebind.h"
 #include "dropin/run/scopes.h"
 #include "dropin/run/shim.h"
 #include "mpi_soname.h"
@@ -36,14 +36,6 @@ static bool dropin_would_reach_our_mpi(void) {
     return false;
 }
 
-static void mention_unused_wire(void) {
-    static atomic_flag said = ATOMIC_FLAG_INIT;
-    settings_t settings;
-    if (!atomic_flag_test_and_set(&said) && settings_read(&settings) == REDOP_OK &&
-        settings.wire != WIRE_EXACT)
-        say("REDOP_WIRE has no effect on MPI's reductions, which stay exact");
-}
-
 /* It is private, or it would make its MPI global, which would capture the calls of libraries that
  * come later with another. One that the program has loaded comes first. */
 static void *load_dropin(void) {
@@ -54,8 +46,6 @@ static void *load_dropin(void) {
         snprintf(failure, sizeof failure, "%s", dlerror());
         obstacle = failure;
     }
-    if (dropin)
-        mention_unused_wire();
     return dropin;
 }
 
@@ -107,48 +97,96 @@ static int no_mpi(void) {
     return MPI_ERR_OTHER;
 }
 
-/* A failure is not kept, since the program may load an MPI yet. */
-static function_t *bind_target(_Atomic(function_t *) *kept, const char *name, void *found) {
-    if (!found)
-        return (function_t *)no_mpi;
-    function_t *target;
-    void *chosen = mpi_stand_in(name, found);
-    memcpy((void *)&target, (void *)&chosen, sizeof target);
-    *kept = target;
+/* Each name has its export, and a private entry for callers that are known to have our MPI. */
+typedef struct {
+    const char *name;
+    function_t *entry;
+    _Atomic(function_t *) entry_target, export_target;
+    _Atomic(function_t *) final_target; /* export_target, if it came with the program */
+    _Atomic(void *) late_binding;
+} wrapped_t;
+
+static function_t *stand_in(const char *name, void *found) {
+    function_t *target = (function_t *)no_mpi;
+    void *chosen = found ? mpi_stand_in(name, found) : NULL;
+    if (chosen)
+        memcpy((void *)&target, (void *)&chosen, sizeof target);
     return target;
 }
 
-/* Each name has its export, and a private entry for callers that are known to have our MPI. */
+/* A failure is not kept, since the program may load an MPI yet. */
+static function_t *bind_entry(wrapped_t *wrapped) {
+    void *found = in_our_mpi(wrapped->name);
+    function_t *target = stand_in(wrapped->name, found);
+    if (found)
+        wrapped->entry_target = target;
+    return target;
+}
+
+/* A tail call hides the caller, which is then taken to be the last object that was bound late. */
+static void *in_callers_mpi(const wrapped_t *wrapped, const void *caller) {
+    void *late = wrapped->late_binding;
+    void *own = late ? binding_of(caller, wrapped->name) : NULL;
+    if (own || !late)
+        return own;
+    return object_of(late).dli_saddr == late ? late : NULL; /* It may have been closed. */
+}
+
+static function_t *bind_export(wrapped_t *wrapped, const void *caller) {
+    rebind_new_objects();
+    void *found = in_callers_mpi(wrapped, caller);
+    if (found)
+        return stand_in(wrapped->name, found);
+    if (wrapped->export_target)
+        return wrapped->export_target;
+    found = in_any_mpi(wrapped->name);
+    function_t *target = stand_in(wrapped->name, found);
+    if (found)
+        wrapped->export_target = target;
+    if (found && is_initial(object_at(found)) && found == in_global_scope(wrapped->name))
+        wrapped->final_target = target;
+    return target;
+}
+
 // clang-format off
-#define FORWARD(function, symbol, count, find) \
+#define FORWARD(function, count, kept, bind) \
     int function PARAMETERS(count) { \
-        static _Atomic(function_t *) kept; \
         function_t *target = kept; \
-        if (!target) \
-            target = bind_target(&kept, symbol, find(symbol)); \
-        return ((int (*) PARAMETERS(count))target)(WORDS_##count()); \
+        return ((int (*) PARAMETERS(count))(target ? target : (bind)))(WORDS_##count()); \
     }
 #define DEFINE_ONE(symbol, function, count) \
     REDOP_API int function PARAMETERS(count) __asm__(symbol); \
-    FORWARD(function, symbol, count, in_any_mpi) \
-    static FORWARD(function##_entry, symbol, count, in_our_mpi)
+    static int function##_entry PARAMETERS(count); \
+    static wrapped_t function##_state = {.name = symbol, .entry = (function_t *)function##_entry}; \
+    FORWARD(function, count, function##_state.final_target, \
+            bind_export(&function##_state, __builtin_return_address(0))) \
+    static FORWARD(function##_entry, count, function##_state.entry_target, \
+                   bind_entry(&function##_state))
 #define DEFINE(prefix, name, count, ...) \
     DEFINE_ONE(#prefix "_" #name, outer_##name, count) \
     DEFINE_ONE("P" #prefix "_" #name, inner_##name, count)
-#define ENTRIES(prefix, name, ...) \
-    {#prefix "_" #name, (function_t *)outer_##name##_entry}, \
-    {"P" #prefix "_" #name, (function_t *)inner_##name##_entry},
+#define STATES(prefix, name, ...) &outer_##name##_state, &inner_##name##_state,
 // clang-format on
 
 EACH_WRAPPED(DEFINE)
 
+static wrapped_t *wrapped_named(const char *name) {
+    static wrapped_t *const all[] = {EACH_WRAPPED(STATES)};
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        if (strcmp(name, all[i]->name) == 0)
+            return all[i];
+    return NULL;
+}
+
 void *mpi_entry(const char *name, void *found) {
-    static const struct {
-        const char *name;
-        function_t *function;
-    } entries[] = {EACH_WRAPPED(ENTRIES)};
-    for (size_t i = 0; i < COUNT_OF(entries); i++)
-        if (strcmp(name, entries[i].name) == 0 && is_in_our_mpi(found))
-            memcpy((void *)&found, (const void *)&entries[i].function, sizeof found);
+    const wrapped_t *wrapped = wrapped_named(name);
+    if (wrapped && is_in_our_mpi(found))
+        memcpy((void *)&found, (const void *)&wrapped->entry, sizeof found);
     return found;
+}
+
+void mpi_note_late_binding(const char *name, void *found) {
+    wrapped_t *wrapped = wrapped_named(name);
+    if (wrapped)
+        wrapped->late_binding = found;
 }

@@ -8,6 +8,8 @@ void *mpi_stand_in(const char *name, void *found) {
 
 void *mpi_entry(const char *name, void *found) { return mpi_stand_in(name, found); }
 
+void mpi_note_late_binding(const char *name, void *found) { (void)name, (void)found; }
+
 void *mpi_dropin_function(const char *name) {
     (void)name;
     return NULL;

@@ -22,6 +22,29 @@ const object_t *object_at(const void *address) {
     return dladdr1(address, &about, (void **)&object, RTLD_DL_LINKMAP) ? object : NULL;
 }
 
+static int read_count(struct dl_phdr_info *first, size_t size, void *count) {
+    (void)size;
+    *(unsigned long long *)count = first->dlpi_adds;
+    return 1;
+}
+
+unsigned long long load_count(void) {
+    unsigned long long count = 0;
+    dl_iterate_phdr(read_count, &count);
+    return count;
+}
+
+const object_t *latest_objects(unsigned long long count) {
+    if (count == 0)
+        return NULL;
+    const object_t *object = _r_debug.r_map;
+    while (object->l_next)
+        object = object->l_next;
+    while (--count > 0 && object->l_prev)
+        object = object->l_prev;
+    return object;
+}
+
 static const char *names_of(const object_t *object) {
     return dynamic_address(object->l_ld, object->l_addr, DT_STRTAB);
 }

@@ -14,6 +14,12 @@ const object_t *object_named(const char *needed_name);
 /* The object that was given to the dlopen which loaded this one. */
 const object_t *root_of(const object_t *object);
 
+/* How many objects the process has loaded, counting those that it has closed since. */
+unsigned long long load_count(void);
+
+/* The first of the last `count` objects in the loader's list. The caller has the loader's lock. */
+const object_t *latest_objects(unsigned long long count);
+
 /* The value of an entry of a dynamic section, or 0; and the same for one that is an address. */
 size_t dynamic_value(const ElfW(Dyn) * dynamic, ElfW(Sxword) tag);
 const void *dynamic_address(const ElfW(Dyn) * dynamic, ElfW(Addr) base, ElfW(Sxword) tag);

@@ -18,10 +18,6 @@ bool is_initial(const object_t *object) {
     return initial != NULL;
 }
 
-const object_t *next_initial(const object_t *object) {
-    return object == last_initial ? NULL : object->l_next;
-}
-
 void *preloaded(const char *name) {
     void *found = plain_dlsym(RTLD_DEFAULT, name);
     const object_t *holder = found ? object_at(found) : NULL;

@@ -17,7 +17,4 @@ void note_initial_objects(void);
 /* Whether it was loaded with the program, and so has no local scope. */
 bool is_initial(const object_t *object);
 
-/* The initial object that follows this one, or NULL. */
-const object_t *next_initial(const object_t *object);
-
 #endif

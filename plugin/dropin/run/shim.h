@@ -16,8 +16,8 @@ void *plain_dlsym(void *handle, const char *name);
 void *nccl_stand_in(const char *name, void *found);
 void *mpi_stand_in(const char *name, void *found);
 
-/* Gives a library its own MPI back, if that could not be done while dlopen loaded it. */
-void rebind_if_missed(const void *handle);
+/* An object that is now bound to `found` may have run first, and so may hold the shim's export. */
+void mpi_note_late_binding(const char *name, void *found);
 
 /* What belongs in a slot that the loader would have filled with `found`. This loads nothing. */
 void *mpi_entry(const char *name, void *found);
