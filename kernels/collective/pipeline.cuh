@@ -35,15 +35,15 @@ public:
         call_.failed = ptx::sync_any(1 + index(), WARP_GROUP_THREADS, call_.failed);
     }
 
-    // Fetches a step's input during the barrier before it. Only two ranks gain: more have enough
-    // loads in flight without, and need the room in L2.
+    // Fetches a step's input during the barrier before it. Only two or three ranks gain: more have
+    // enough loads in flight without, and need the room in L2.
     __device__ __forceinline__ void prefetch(uint32_t step) const {
-        if (int owner = WARP_GROUP_THREADS - 1 - thread(); RANKS == 2 && owner < RANKS) {
+        if (int owner = WARP_GROUP_THREADS - 1 - thread(); RANKS <= 3 && owner < RANKS) {
             const shard part = call_.shard_of(owner);
             step -= owner == call_.rank(); // our own tile is read a step later, when it is folded
             const char *from = part.in + first(step) * IN_SIZE;
-            if (uint32_t bytes = vector_bytes({nullptr, from, tile_count(part, step) * IN_SIZE}))
-                ptx::prefetch(from, bytes);
+            if (uint32_t bytes = tile_count(part, step) * IN_SIZE / 16 * 16)
+                ptx::prefetch(from - reinterpret_cast<uintptr_t>(from) % 16, bytes);
         }
     }
 
@@ -171,7 +171,7 @@ protected:
             for (int i = 0; i < others * unroll; i++)
                 if (uint32_t at = start + i / others * WARP_GROUP_THREADS;
                     16 * at < t[i % others].bytes)
-                    c[i] = skewed_source(t[i % others].from).load(at);
+                    c[i] = skewed_source(t[i % others].from).template load<reuse::streaming>(at);
 #pragma unroll
             for (int i = 0; i < others * unroll; i++)
                 if (uint32_t at = start + i / others * WARP_GROUP_THREADS;

@@ -157,10 +157,11 @@ public:
         return skew_ ? max((bytes + skew_) / 16, 1U) - 1 : bytes / 16;
     }
 
+    template <reuse Reuse>
     __device__ __forceinline__ cover load(uint32_t index) const {
-        cover c = {{ptx::load<reuse::twice>(base_ + 16 * index)}};
+        cover c = {{ptx::load<Reuse>(base_ + 16 * index)}};
         if (skew_)
-            c.lane[1] = ptx::load<reuse::twice>(base_ + 16 * index + 16);
+            c.lane[1] = ptx::load<Reuse>(base_ + 16 * index + 16);
         return c;
     }
 
@@ -191,7 +192,7 @@ static __device__ __noinline__ void copy_loose(char *to, const char *from, uint3
 #pragma unroll
         for (int u = 0; u < unroll; u++)
             if (uint32_t i = first + u * threads; i < vectors)
-                c[u] = body.load(i);
+                c[u] = body.load<reuse::twice>(i);
 #pragma unroll
         for (int u = 0; u < unroll; u++)
             if (uint32_t i = first + u * threads; i < vectors)

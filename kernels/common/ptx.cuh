@@ -7,8 +7,8 @@ namespace redop::ptx {
 
 using vector = pack<uint32_t, 4>;
 
-// `streaming` data is touched once, so it should leave L2 before the staging slots do. Only data
-// that is loaded `twice`, by neighbouring threads, takes room in L1.
+// `streaming` data is touched once, so it should leave L2 before the staging slots do. It may pass
+// through L1, as does data that neighbouring threads load `twice`.
 enum class reuse { normal, streaming, twice };
 
 template <reuse Reuse>

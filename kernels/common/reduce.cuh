@@ -89,7 +89,7 @@ __device__ __forceinline__ uint32_t fold_whole_packs(const op_functor &op, uint3
                 if (i < whole && !(Skewed && r == own))
                     x[u][r] = load_aligned<in_words, Reads>(from[r] + i * sizeof(in_pack));
             if (Skewed && i < whole)
-                covers[u] = skewed.load(i);
+                covers[u] = skewed.load<reuse::streaming>(i);
         }
 #pragma unroll
         for (int u = 0; u < unroll; u++) {

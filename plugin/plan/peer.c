@@ -13,7 +13,8 @@ static void lay_out(scratch_layout_t *layout, size_t ranks, size_t staging,
     /* Flags double the data; the slack is for rounding up to packs. */
     layout->line_bytes = round_up(2 * divide_up(layout->ll_bytes / (ranks - 1), blocks) + 128, 128);
     layout->slot_bytes = slot_for(staging, blocks * slots);
-    layout->allreduce_slot_bytes = slot_for(allreduce_staging, blocks * slots);
+    layout->allreduce_slot_bytes =
+        max_size(slot_for(allreduce_staging, blocks * slots), ALLREDUCE_LEAST_TILE_BYTES);
     layout->channel_bytes = bytes_before_lines((uint32_t)ranks) + 2 * ranks * layout->line_bytes +
                             (slots + (layout->on_host ? slots / ranks : 0)) * layout->slot_bytes;
     layout->total_bytes = sizeof(scratch_header_t) + blocks * layout->channel_bytes;

@@ -31,6 +31,8 @@ enum { FIRST_BLACKWELL_SM = 100 };
 #define STAGING_BYTES_PER_RANK (16 * MIB)
 #define STAGING_BYTES_PER_GPU (32 * MIB)
 #define ALLREDUCE_STAGING_BYTES_PER_GPU (16 * MIB)
+/* It still fills this much of a slot, since shorter steps lose more to their barriers. */
+#define ALLREDUCE_LEAST_TILE_BYTES (16 * KIB)
 
 /* An LL call takes another block for each this many packs, until it has all that it may. */
 #define LL_PACKS_PER_BLOCK ((size_t)256)
