@@ -3,6 +3,8 @@
 // shard and sends the result on.
 #pragma once
 
+#define REDOP_NEVER_DIRECT
+
 #include "kernels/collective/peer_call.cuh"
 
 namespace redop {
@@ -13,7 +15,7 @@ struct block_share {
     char *out;
     uint32_t count;
 
-    __device__ __forceinline__ block_share(const peer_call &call, int owner) {
+    __device__ __forceinline__ block_share(const turn &call, int owner) {
         const shard whole = call.shard_of(owner);
         const uint32_t tile = call.shape().tile, first = call.block() * tile;
         const auto total = static_cast<uint32_t>(whole.count);
@@ -72,17 +74,50 @@ __device__ __forceinline__ bool peek_pack(const peer_call &call, int from, uint3
 }
 
 // The packs of the other owners are spread over the threads, so a tiny message is one load deep.
+struct foreign_pack {
+    int owner;
+    uint32_t at;
+
+    static __device__ __forceinline__ uint32_t count(const turn &call) {
+        return (call.ranks() - 1) * (call.shape().tile / LANES);
+    }
+
+    __device__ __forceinline__ foreign_pack(const turn &call, uint32_t index)
+        : owner(call.neighbour(1 + index / (call.shape().tile / LANES))),
+          at(index % (call.shape().tile / LANES) * LANES) {}
+};
+
 template <class Visit>
-__device__ __forceinline__ void each_pack_of_others(const peer_call &call, const Visit &visit) {
-    const uint32_t packs = call.shape().tile / LANES;
+__device__ __forceinline__ void each_pack_of_others(const turn &call, uint32_t first,
+                                                    const Visit &visit) {
+    const uint32_t count = foreign_pack::count(call);
 #pragma unroll 2
-    for (uint32_t i = threadIdx.x; i < (call.ranks() - 1) * packs; i += blockDim.x) {
-        int owner = call.neighbour(1 + i / packs);
-        const block_share share(call, owner);
-        if (uint32_t at = i % packs * LANES; at < share.count)
-            visit(owner, share, at);
+    for (uint32_t i = first; i < count; i += blockDim.x) {
+        const foreign_pack next(call, i);
+        if (const block_share share(call, next.owner); next.at < share.count)
+            visit(next.owner, share, next.at);
     }
 }
+
+// The first pack that a thread will fold, and the first that it will send.
+struct first_packs {
+    in_words own = {}, foreign = {};
+    int owner = -1; // of `foreign`, if there is one
+    uint32_t at = 0;
+
+    __device__ __forceinline__ explicit first_packs(const turn &call) {
+        if (threadIdx.x < foreign_pack::count(call)) {
+            const foreign_pack first(call, threadIdx.x);
+            if (const block_share share(call, first.owner); first.at < share.count) {
+                foreign = share.read(first.at);
+                owner = first.owner;
+                at = first.at;
+            }
+        }
+        if (const block_share share(call, call.rank()); threadIdx.x * LANES < share.count)
+            own = share.read(threadIdx.x * LANES);
+    }
+};
 
 // A pack from each rank. If they would not fit in registers, the fold reads them a second time.
 class received_packs {
@@ -132,28 +167,30 @@ __device__ __forceinline__ void share_result(const peer_call &call, uint32_t at,
 template <class Pack>
 __device__ __forceinline__ void take_results(peer_call &call) {
     if constexpr (RESULTS_CAN_TRAVEL) {
-        each_pack_of_others(call, [&](int owner, const block_share &share, uint32_t at) {
-            Pack y = {};
-            call.await([&] { return peek_pack(call, owner, at, RESULT_LINE, y) ? -1 : owner; });
-            if (!call.failed)
-                share.write(at, y);
-        });
+        each_pack_of_others(
+            call, threadIdx.x, [&](int owner, const block_share &share, uint32_t at) {
+                Pack y = {};
+                call.await([&] { return peek_pack(call, owner, at, RESULT_LINE, y) ? -1 : owner; });
+                if (!call.failed)
+                    share.write(at, y);
+            });
     }
 }
 
-__device__ __forceinline__ void run_ll(peer_call &call) {
+__device__ __forceinline__ void run_ll(peer_call &call, const first_packs &first) {
+    call.send_handshake();
     const block_share own(call, call.rank());
 
     // A thread's first pack is under way together with the handshakes.
     uint32_t at = threadIdx.x * LANES;
-    in_words mine = {};
+    in_words mine = first.own;
     received_packs received;
-    if (at < own.count)
-        mine = own.read(at);
-    each_pack_of_others(call, [&](int owner, const block_share &share, uint32_t its) {
-        send_pack(call, owner, its, INPUT_LINE, share.read(its));
-    });
-    call.send_handshake();
+    if (first.owner >= 0)
+        send_pack(call, first.owner, first.at, INPUT_LINE, first.foreign);
+    each_pack_of_others(call, threadIdx.x + blockDim.x,
+                        [&](int owner, const block_share &share, uint32_t its) {
+                            send_pack(call, owner, its, INPUT_LINE, share.read(its));
+                        });
     call.receive_handshakes();
     if (at < own.count)
         received.await(call, at);
@@ -173,7 +210,7 @@ __device__ __forceinline__ void run_ll(peer_call &call) {
             received.await(call, at);
         }
     }
-    if (call.receives(call.rank()))
+    if (call.shares_results() && call.receives(call.rank()))
         take_results<out_pack>(call);
 }
 
@@ -181,5 +218,5 @@ __device__ __forceinline__ void run_ll(peer_call &call) {
 
 extern "C" __global__ void __launch_bounds__(PEER_THREADS, 1)
     redop_ll(const __grid_constant__ work_list_t list) {
-    redop::run_list<redop::run_ll>(list);
+    redop::run_list<redop::run_ll, redop::first_packs>(list);
 }

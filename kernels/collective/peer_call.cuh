@@ -182,7 +182,9 @@ private:
         if (w < HANDSHAKE_ADDRESSES)
             return w == HANDSHAKE_PLAN ? shape().plan : is_registered();
         if (w < HANDSHAKE_ARGS)
-            return current_turn.of[to].remote[(w - HANDSHAKE_ADDRESSES) / 2] >> w % 2 * 32;
+            return MAY_BE_DIRECT
+                       ? current_turn.of[to].remote[(w - HANDSHAKE_ADDRESSES) / 2] >> w % 2 * 32
+                       : 0;
         const uint32_t bytes = IS_GENERAL ? args().bytes : sizeof(op_args);
         uint32_t word = 0;
         for (uint32_t b = 0, at = 4 * (w - HANDSHAKE_ARGS); b < 4 && at < bytes; b++, at++)
@@ -216,21 +218,28 @@ private:
     }
 };
 
+template <auto Protocol, class... Preloaded>
+__device__ __forceinline__ void run_turn(const work_list_t &list, const Preloaded &...preloaded) {
+    peer_call call(list);
+    Protocol(call, preloaded...);
+    call.end();
+}
+
 // A block takes its channel's turns one after another, and each is a whole call of the protocol.
-// After a failure the later ones only fill their outputs.
-template <void Protocol(peer_call &)>
+// After a failure the later ones only fill their outputs. What is `Preloaded` is made before the
+// epoch is read, so that its loads do not wait for that one.
+template <auto Protocol, class... Preloaded>
 __device__ __forceinline__ void run_list(const work_list_t &list) {
-    turn(list).decode(blockIdx.x);
+    const turn current(list);
+    current.decode(blockIdx.x);
     ptx::await_previous_kernel(); // The kernel may have been launched early.
 #pragma unroll 1
     for (uint32_t next = blockIdx.x + gridDim.x;; next += gridDim.x) {
-        peer_call call(list);
-        Protocol(call);
-        call.end();
+        run_turn<Protocol>(list, Preloaded(current)...);
         if (next >= list.head.turns)
             return;
         __syncthreads(); // The next turn replaces this one, and reads the epoch that it has stored.
-        call.decode(next);
+        current.decode(next);
     }
 }
 

@@ -14,6 +14,13 @@ constexpr int MOST_RANKS = RANKS ? RANKS : MAX_PEERS;
 constexpr bool HAS_FEW_RANKS = RANKS && RANKS <= REDOP_MOST_UNROLLED;
 static_assert(MOST_RANKS <= MOST_KERNEL_RANKS);
 
+// A protocol that has no use for registered buffers has a shorter handshake to run.
+#ifdef REDOP_NEVER_DIRECT
+constexpr bool MAY_BE_DIRECT = false;
+#else
+constexpr bool MAY_BE_DIRECT = true;
+#endif
+
 // The elements that one rank folds, in this rank's buffers.
 struct shard {
     const char *in;
@@ -90,7 +97,9 @@ public:
     static __device__ __forceinline__ const work_shape_t &shape() { return current_turn.shape; }
     static __device__ __forceinline__ const kernel_args_t &args() { return current_turn.args; }
     static __device__ __forceinline__ uint32_t block() { return current_turn.block; }
-    static __device__ __forceinline__ bool is_registered() { return current_turn.is_registered; }
+    static __device__ __forceinline__ bool is_registered() {
+        return MAY_BE_DIRECT && current_turn.is_registered;
+    }
     static __device__ __forceinline__ bool shares_results() { return shape().receiver != NO_RANK; }
     static __device__ __forceinline__ bool receives(int r) { return is_receiver(shape(), r); }
     static __device__ __forceinline__ shard shard_of(int r) { return current_turn.of[r].owned; }
@@ -164,7 +173,7 @@ private:
                     : keeps_own                  ? work.recv
                                                  : nullptr;
         auto remote = [&](const char *ours, uint32_t view_at) {
-            return ours && view_at
+            return MAY_BE_DIRECT && ours && view_at
                        ? reinterpret_cast<uint64_t>(ours) + record<uint64_t>(view_at)[owner]
                        : 0;
         };
