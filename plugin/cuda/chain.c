@@ -47,6 +47,15 @@ redop_status_t chain_follow(chain_t *chain, redop_stream_t stream, bool joins_gr
     return REDOP_OK;
 }
 
+/* The new point follows the last, whose edge is now needless and would slow each replay. CUDA keeps
+ * the edges of a graph that allocates memory, which does no other harm. */
+static void drop_last_edge(chain_capture_t *capture, gpu_graph_t graph, const gpu_node_t *tails,
+                           size_t tail_count) {
+    if (capture->record && capture->only_tail && tail_count > 0)
+        cu.GraphRemoveDependencies(graph, &capture->only_tail, &capture->record, 1);
+    capture->only_tail = tail_count == 1 ? *tails : NULL;
+}
+
 /* The record node hangs off to the side, so that nothing in the graph waits for it. */
 static redop_status_t record_in_graph(chain_t *chain, redop_stream_t stream) {
     chain_capture_t *capture = chain->current;
@@ -55,6 +64,7 @@ static redop_status_t record_in_graph(chain_t *chain, redop_stream_t stream) {
     const gpu_node_t *tails;
     size_t tail_count;
     TRY(CU(StreamGetCaptureInfo, stream, &state, NULL, &graph, &tails, &tail_count));
+    drop_last_edge(capture, graph, tails, tail_count);
     if (!capture->record)
         return CU(GraphAddEventRecordNode, &capture->record, graph, tails, tail_count,
                   chain->latest);

@@ -12,6 +12,7 @@ typedef struct {
     uint64_t id;
     gpu_event_t last_point; /* recorded inside the capture, where an event is only an edge */
     gpu_node_t record;
+    gpu_node_t only_tail; /* of the last point, or NULL if it has several */
 } chain_capture_t;
 
 typedef struct {

@@ -175,6 +175,8 @@ enum { GPU_CONSTANTS(GPU_ENUMERATE) };
     X(EventSynchronize, "cuEventSynchronize", (gpu_event_t))                                       \
     X(GraphAddEventRecordNode, "cuGraphAddEventRecordNode",                                        \
       (gpu_node_t *, gpu_graph_t, const gpu_node_t *, size_t, gpu_event_t))                        \
+    X(GraphRemoveDependencies, "cuGraphRemoveDependencies",                                        \
+      (gpu_graph_t, const gpu_node_t *, const gpu_node_t *, size_t))                               \
     X(GraphAddDependencies, "cuGraphAddDependencies",                                              \
       (gpu_graph_t, const gpu_node_t *, const gpu_node_t *, size_t))
 

@@ -223,6 +223,36 @@ TEST(Graphs, ReplaysAndPlainCallsOnOtherStreamsRunInOrder) {
     }
 }
 
+// CUDA lets no edge be removed from a graph that allocates.
+TEST(Graphs, APlainCallFollowsTheLastCallOfAReplay) {
+    Clique &c = Clique::shared();
+    auto sum_outputs = [&](const std::deque<gpu::Stream> &on) {
+        EXPECT_NCCL(c.grouped([&](int r) { sum(c, r, c.out[r].data(), c.out[r].data(), on[r]); }));
+    };
+    for (bool allocates : {false, true}) {
+        SCOPED_TRACE(allocates);
+        Graphs graphs(c, [&] {
+            for (int r = 0; allocates && r < c.size(); r++) {
+                gpu::On device(c.device(r));
+                void *memory;
+                gpu::check(cudaMallocAsync(&memory, bytes, c.streams[r]));
+                gpu::check(cudaFreeAsync(memory, c.streams[r]));
+            }
+            sum_outputs(c.streams);
+            for (const gpu::Stream &stream : c.streams)
+                delay(stream);
+            EXPECT_NCCL(c.grouped(
+                [&](int r) { sum(c, r, c.in[r].data(), c.out[r].data(), c.streams[r]); }));
+        });
+        auto sources = c.load(bf16_sum, count, 40 + allocates);
+        graphs.launch(c.streams);
+        sum_outputs(c.spare_streams);
+        for (const gpu::Stream &stream : c.spare_streams)
+            stream.wait();
+        c.expect_everywhere(summed_twice(sources));
+    }
+}
+
 TEST(Graphs, AGroupMayNotBeHalfCaptured) {
     Clique &c = Clique::shared();
     c.expect_good_sum();
