@@ -119,6 +119,7 @@ static redop_status_t submit(const request_t *request, const op_t *op, redop_com
     call.send = request->send;
     call.recv = request->recv;
     call.stream = stream;
+    call.group = group_number();
     call.shape.offsets = NULL;
     call.path = VIA_NONE;
     call.step = 0;

@@ -1,6 +1,7 @@
 #include "comm/group.h"
 
 #include <redop/interpose.h>
+#include <stdatomic.h>
 
 #include "base/log.h"
 #include "base/trace.h"
@@ -9,6 +10,7 @@
 
 typedef struct {
     int depth;
+    uint64_t number;
     saved_error_t refused;
     call_t *calls;
     size_t call_count;
@@ -87,6 +89,8 @@ redop_status_t group_submit_job(const void *key, redop_status_t (*run)(void *dat
 
 bool group_is_open(void) { return group.depth > 0; }
 
+uint64_t group_number(void) { return group.number; }
+
 bool group_holds(redop_comm_t comm) {
     bool held = false;
     for (size_t i = 0; i < group.call_count; i++)
@@ -97,7 +101,9 @@ bool group_holds(redop_comm_t comm) {
 }
 
 redop_status_t redop_group_start(void) {
-    group.depth++;
+    static _Atomic uint64_t groups;
+    if (group.depth++ == 0)
+        group.number = ++groups;
     return REDOP_OK;
 }
 

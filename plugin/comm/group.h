@@ -20,6 +20,7 @@ redop_status_t group_submit_refusal(redop_comm_t comm, redop_stream_t stream,
 redop_status_t group_submit_job(const void *key, redop_status_t (*run)(void *data), void *data);
 
 bool group_is_open(void);
+uint64_t group_number(void); /* as in call_t */
 bool group_holds(redop_comm_t comm);
 
 #endif

@@ -92,6 +92,7 @@ static redop_status_t launch_and_wait(gpu_comm_t *gpu, call_t *call) {
     host_comm_t *comm = host_comm(call->comm);
     inner.comm = &gpu->base;
     inner.step = 0;
+    inner.group = 0; /* Earlier calls have ended, and a buffer here may be our own. */
     __atomic_store(&gpu->base.timeout_seconds, &comm->base.timeout_seconds, __ATOMIC_RELAXED);
     TRY(call_admit(&inner));
     TRY(call_run(&inner));

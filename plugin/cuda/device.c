@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/cache.h"
+#include "base/util.h"
 
 static redop_status_t describe(device_t *device, gpu_context_t context, int ordinal) {
     enum { EARLY_LAUNCH_SM = 90, EARLY_LAUNCH_IN_GRAPHS = 12030 };
@@ -106,19 +107,23 @@ int pointer_device(const void *pointer) {
 typedef struct {
     size_t bytes;  /* to the end of the allocation; 0 if CUDA does not know the pointer */
     int other_gpu; /* whose memory it is, or -1 */
+    mapped_range_t mapped;
 } extent_t;
 
-static extent_t extent_from(const device_t *device, const char *pointer) {
+/* An allocation may be part of one mapping, or a reserved range with several and with holes. */
+static extent_t extent_from(const device_t *device, const char *pointer, bool wants_mapping) {
     int kind = 0, ordinal = -1;
-    uintptr_t start = 0;
-    size_t size = 0;
-    int wanted[] = {GPU_POINTER_KIND, GPU_POINTER_DEVICE, GPU_POINTER_START, GPU_POINTER_SIZE};
-    void *answers[] = {&kind, &ordinal, &start, &size};
-    if (cu.PointerGetAttributes(4, wanted, answers, pointer) != 0 || kind == 0)
-        return (extent_t){0, -1};
+    uintptr_t start = 0, mapping = 0;
+    size_t size = 0, mapping_size = 0;
+    int wanted[] = {GPU_POINTER_KIND, GPU_POINTER_DEVICE,  GPU_POINTER_START,
+                    GPU_POINTER_SIZE, GPU_POINTER_MAPPING, GPU_POINTER_MAPPING_SIZE};
+    void *answers[] = {&kind, &ordinal, &start, &size, &mapping, &mapping_size};
+    if (cu.PointerGetAttributes(wants_mapping ? 6 : 4, wanted, answers, pointer) != 0 || kind == 0)
+        return (extent_t){.other_gpu = -1};
     size_t offset = (uintptr_t)pointer - start;
     return (extent_t){offset < size ? size - offset : 1,
-                      kind == GPU_MEMORY_DEVICE && ordinal != device->ordinal ? ordinal : -1};
+                      kind == GPU_MEMORY_DEVICE && ordinal != device->ordinal ? ordinal : -1,
+                      {max_size(start, mapping), min_size(start + size, mapping + mapping_size)}};
 }
 
 /* CUDA answers for the current context. Managed memory moves to whoever uses it. */
@@ -131,18 +136,25 @@ static bool is_reachable(const void *pointer) {
     return managed || (as_seen && access);
 }
 
-redop_status_t check_device_buffer(const device_t *device, const void *buffer, size_t bytes,
-                                   redop_stream_t stream, const char *what) {
-    if (bytes == 0)
+static bool holds(const mapped_range_t *range, uintptr_t start, size_t bytes) {
+    return range && start >= range->start && start < range->end && bytes <= range->end - start;
+}
+
+redop_status_t check_device_buffer_near(mapped_range_t *last, const device_t *device,
+                                        const void *buffer, size_t bytes, redop_stream_t stream,
+                                        const char *what) {
+    if (bytes == 0 || holds(last, (uintptr_t)buffer, bytes))
         return REDOP_OK;
-    extent_t known = extent_from(device, buffer);
+    extent_t known = extent_from(device, buffer, last != NULL);
     if (known.other_gpu >= 0 && !is_reachable(buffer))
         return FAIL(REDOP_INVALID,
                     "%s (%p) is memory of GPU %d, which GPU %d cannot reach; allocate it there",
                     what, buffer, known.other_gpu, device->ordinal);
+    if (last)
+        *last = known.mapped;
     /* A buffer may span adjacent mappings; and memory that a graph allocates does not exist yet. */
     if (known.bytes >= bytes || device->reads_pageable ||
-        (known.bytes && extent_from(device, (const char *)buffer + bytes - 1).bytes) ||
+        (known.bytes && extent_from(device, (const char *)buffer + bytes - 1, false).bytes) ||
         stream_is_capturing(stream))
         return REDOP_OK;
     if (known.bytes)

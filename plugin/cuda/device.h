@@ -57,9 +57,21 @@ bool stream_is_capturing(redop_stream_t stream);
 /* The ordinal of the GPU whose memory this is, or -1. Never starts the driver. */
 int pointer_device(const void *pointer) FOR_DROPINS(pointer_device);
 
+typedef struct {
+    uintptr_t start, end;
+} mapped_range_t;
+
 /* Refuses memory that would fault, and take the whole context with it. The device must be current.
- */
-redop_status_t check_device_buffer(const device_t *device, const void *buffer, size_t bytes,
-                                   redop_stream_t stream, const char *what);
+ * CUDA is not asked about a buffer inside `last`, which is NULL or the range round an earlier
+ * buffer that cannot have been freed. `last` then becomes the range round this one. */
+redop_status_t check_device_buffer_near(mapped_range_t *last, const device_t *device,
+                                        const void *buffer, size_t bytes, redop_stream_t stream,
+                                        const char *what);
+
+static inline redop_status_t check_device_buffer(const device_t *device, const void *buffer,
+                                                 size_t bytes, redop_stream_t stream,
+                                                 const char *what) {
+    return check_device_buffer_near(NULL, device, buffer, bytes, stream, what);
+}
 
 #endif

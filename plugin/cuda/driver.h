@@ -69,6 +69,8 @@ typedef struct {
     X(GPU_POINTER_ACCESS, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, 16)                                   \
     X(GPU_POINTER_DEVICE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                                  \
     X(GPU_POINTER_START, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                                \
+    X(GPU_POINTER_MAPPING, CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, 19)                             \
+    X(GPU_POINTER_MAPPING_SIZE, CU_POINTER_ATTRIBUTE_MAPPING_SIZE, 18)                             \
     X(GPU_POINTER_SIZE, CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                       \
     X(GPU_MEMORY_DEVICE, CU_MEMORYTYPE_DEVICE, 2)                                                  \
     X(GPU_ALLOCATION_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                     \

@@ -15,6 +15,7 @@ struct call {
     const char *send;
     char *recv;
     redop_stream_t stream;
+    uint64_t group; /* Each group in the process has its own number. It is 0 outside one. */
     size_t max_blocks;
     path_t path;
     size_t step;             /* the transport's, starting at 0 */

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <unistd.h>
 
+#include <array>
 #include <climits>
 #include <deque>
 #include <map>
@@ -255,6 +256,39 @@ TEST(Pointers, MemoryOfAGpuThatCannotBeReachedIsRefused) {
     is_managed = false;
     has_peer_access = true;
     EXPECT_EQ(check(), REDOP_OK);
+    cu = before;
+}
+
+// Of a reserved range, only the first mapping exists.
+TEST(Pointers, CudaIsAskedOnceForTheBuffersOfOneMapping) {
+    static std::array<char, 4096> reserved;
+    static constexpr size_t mapped = 1024;
+    static int questions;
+    const gpu_driver_t before = cu;
+    cu.StreamGetCaptureInfo = [](auto...) -> int { return GPU_INVALID_VALUE; };
+    cu.PointerGetAttributes = [](unsigned count, int *wanted, void **answers, const void *pointer) {
+        questions++;
+        for (unsigned i = 0; i < count && pointer < &reserved[mapped]; i++) {
+            if (wanted[i] == GPU_POINTER_START || wanted[i] == GPU_POINTER_MAPPING)
+                *static_cast<void **>(answers[i]) = reserved.data();
+            else if (wanted[i] == GPU_POINTER_SIZE || wanted[i] == GPU_POINTER_MAPPING_SIZE)
+                *static_cast<size_t *>(answers[i]) =
+                    wanted[i] == GPU_POINTER_SIZE ? reserved.size() : mapped;
+            else
+                *static_cast<int *>(answers[i]) =
+                    wanted[i] == GPU_POINTER_KIND ? GPU_MEMORY_DEVICE : 0;
+        }
+        return 0;
+    };
+    const device_t device = {};
+    mapped_range_t last = {};
+    auto check = [&](size_t at) {
+        return check_device_buffer_near(&last, &device, &reserved[at], 64, nullptr, "the buffer");
+    };
+    for (size_t at : {size_t{512}, size_t{0}, mapped - 64})
+        EXPECT_EQ(check(at), REDOP_OK);
+    EXPECT_EQ(questions, 1);
+    EXPECT_EQ(check(mapped), REDOP_INVALID);
     cu = before;
 }
 

@@ -201,9 +201,9 @@ DRIVER(cuPointerGetAttributes, unsigned count, const int *wanted, void **answers
        const void *address) {
     const auto [start, size] = simulator::allocation_of(address);
     for (unsigned i = 0; i < count; i++) {
-        if (wanted[i] == GPU_POINTER_START)
+        if (wanted[i] == GPU_POINTER_START || wanted[i] == GPU_POINTER_MAPPING)
             *static_cast<char **>(answers[i]) = start;
-        else if (wanted[i] == GPU_POINTER_SIZE)
+        else if (wanted[i] == GPU_POINTER_SIZE || wanted[i] == GPU_POINTER_MAPPING_SIZE)
             *static_cast<size_t *>(answers[i]) = size;
         else
             *static_cast<int *>(answers[i]) =

@@ -337,6 +337,25 @@ TEST_F(Groups, ARefusalOnOneRankEndsTheGroupOnTheOthers) {
         EXPECT_TRUE(is_poisoned(call, 1));
 }
 
+TEST_F(Groups, MemoryThatWasFreedAfterOneIsRefusedInTheNext) {
+    constexpr size_t COUNT = 100;
+    char *const memory = simulator::allocate(2 * COUNT * mean.size);
+    auto reduce_at = [&](size_t first) {
+        char *buffer = memory + first * mean.size;
+        return redop_allreduce(buffer, buffer, COUNT, mean.op.type, mean.handles[0].get(),
+                               team->comm(0), team->stream(0));
+    };
+    ASSERT_OK(redop_group_start());
+    EXPECT_OK(reduce_at(0));
+    EXPECT_OK(reduce_at(COUNT));
+    EXPECT_TRUE(refused(reduce_at(COUNT + 1), REDOP_INVALID, "its allocation ends"));
+    ASSERT_OK(redop_group_discard());
+    simulator::release(memory);
+    ASSERT_OK(redop_group_start());
+    EXPECT_TRUE(refused(reduce_at(0), REDOP_INVALID, "not memory that the GPU can reach"));
+    ASSERT_OK(redop_group_discard());
+}
+
 TEST_F(Groups, ThroughHostMemoryRanksMayDifferInWhoFolds) {
     const sandbox::Setting no_peer("NCCL_P2P_DISABLE", "1");
     renew();

@@ -3,13 +3,17 @@
 #include "base/util.h"
 #include "cuda/fold.h"
 
+/* A group's buffers must last until it ends, and mostly come from a few blocks of a pool. */
 redop_status_t gpu_check_buffers(const call_t *call) {
     const device_t *device = &gpu_comm(call->comm)->device;
-    TRY(check_device_buffer(device, call->send, call_input_bytes(call), call->stream,
-                            "the send buffer"));
+    checked_ranges_t *checked = &gpu_comm(call->comm)->checked;
+    if (checked->group != call->group)
+        *checked = (checked_ranges_t){.group = call->group};
+    TRY(check_device_buffer_near(call->group ? &checked->send : NULL, device, call->send,
+                                 call_input_bytes(call), call->stream, "the send buffer"));
     if (call->recv != call->send)
-        TRY(check_device_buffer(device, call->recv, call_output_bytes(call), call->stream,
-                                "the receive buffer"));
+        TRY(check_device_buffer_near(call->group ? &checked->recv : NULL, device, call->recv,
+                                     call_output_bytes(call), call->stream, "the receive buffer"));
     return check_device_buffer(device, call->op.device, op_device_args_size(&call->op),
                                call->stream, "args.data");
 }

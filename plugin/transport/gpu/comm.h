@@ -20,6 +20,12 @@ typedef struct messages messages_t;
 /* Set-up was given up, and NCCL may still use what it was given. */
 typedef enum { NOT_STUCK, STUCK_ON_STREAM, STUCK_IN_NCCL } stuck_t;
 
+/* The ranges round the latest buffers that a group has had checked. */
+typedef struct {
+    uint64_t group;
+    mapped_range_t send, recv;
+} checked_ranges_t;
+
 typedef struct gpu_comm {
     struct redop_comm base;
     nccl_comm_t nccl; /* the caller's; used only to agree on things */
@@ -35,6 +41,7 @@ typedef struct gpu_comm {
     stuck_t stuck;
     const int *cancelled; /* the caller's, or NULL */
     order_t order;
+    checked_ranges_t checked;
     size_t blocks;
     op_t sum; /* for the self-check and for refusals, which need some kernel */
     /* The self-check's. It is kept because a free waits for the device. */
