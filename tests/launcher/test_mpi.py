@@ -140,6 +140,7 @@ def solvers(compile_to):
         "quiet": compile_to("quiet.so", *serial, stub),
         "lazy": compile_to("lazy.so", *serial, *lazy, stub),
         "hookless": hookless,
+        "stub": stub,
         "above_hookless": compile_to("above_hookless.so", *root, hookless),
         # The solver gets its stub only from the library that loads both.
         "both": compile_to("both.so", *root, unlinked, stub),
@@ -157,7 +158,7 @@ def solvers(compile_to):
         "{host} real={real} serial={hookless} start",
         "{host} real:lazy={lazy_real} serial={above_hookless} start",
         "{profiled} serial={quiet} real:global={real} start",
-        "{profiled} real={real} serial={serial} start",
+        "{profiled} real={lazy_real} serial={serial} start",
     ],
 )
 def test_a_serial_stub_and_mpi_each_keep_their_callers(
@@ -167,6 +168,31 @@ def test_a_serial_stub_and_mpi_each_keep_their_callers(
     words = [step.format(**solvers) for step in steps.split()]
     done = run(*on_ranks(2), launcher, "--stats", *words)
     expect_served(done, f"handled={3 if 'lazy_real' in steps else 4} forwarded=0", 2)
+
+
+def test_a_call_that_may_be_for_either_mpi_fails(launcher, solvers, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    steps = (f"real={solvers['real']}", f"serial={solvers['serial']}", "check")
+    done = subprocess.run((launcher, solvers["profiled"], *steps), capture_output=True, text=True)
+    assert "either of two MPIs" in done.stderr and "wrong: by_jump_to_copy" in done.stderr
+
+
+def test_the_loader_behaves_as_it_does_alone(run, launcher, compile_to):
+    options = ("-ldl", "-pthread")
+    plugin = compile_to("waiting.so", "loading.c", "-shared", "-DPLUGIN", *options, compiler=MPICC)
+    program = compile_to("loading", "loading.c", *options, compiler=MPICC)
+    expect_served(run(*on_ranks(2), launcher, "--stats", program, plugin), "handled=2", 2)
+
+
+def test_a_closed_stub_stays_for_those_that_use_it(run, launcher, compile_to, solvers):
+    source = "int MPI_Init();\nint start(void) { return MPI_Init(0, 0); }"
+    script = """if 1:
+        import _ctypes, ctypes, os, sys
+        stub, user = ctypes.CDLL(sys.argv[1], os.RTLD_GLOBAL), ctypes.CDLL(sys.argv[2])
+        _ctypes.dlclose(stub._handle)
+        print(user.start())"""
+    user = compile_to("stub_user.so", source, "-shared")
+    assert run(launcher, sys.executable, "-c", script, solvers["stub"], user).stdout == "0\n"
 
 
 @pytest.fixture(scope="module")

@@ -232,13 +232,14 @@ TEST(Graphs, APlainCallFollowsTheLastCallOfAReplay) {
     for (bool allocates : {false, true}) {
         SCOPED_TRACE(allocates);
         Graphs graphs(c, [&] {
+            sum_outputs(c.streams);
+            sum_outputs(c.streams);
             for (int r = 0; allocates && r < c.size(); r++) {
                 gpu::On device(c.device(r));
                 void *memory;
                 gpu::check(cudaMallocAsync(&memory, bytes, c.streams[r]));
                 gpu::check(cudaFreeAsync(memory, c.streams[r]));
             }
-            sum_outputs(c.streams);
             for (const gpu::Stream &stream : c.streams)
                 delay(stream);
             EXPECT_NCCL(c.grouped(

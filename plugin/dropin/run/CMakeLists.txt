@@ -12,7 +12,7 @@ endif()
 set(script ${PROJECT_SOURCE_DIR}/scripts/cmake/MpiSoname.cmake)
 add_custom_command(OUTPUT mpi_soname.h DEPENDS redop-bridge ${script} VERBATIM
     COMMAND ${CMAKE_COMMAND} -DOBJDUMP=${CMAKE_OBJDUMP} -DLIBRARY=$<TARGET_FILE:redop-bridge> -P ${script})
-target_sources(redop-shim PRIVATE mpi_calls.c mpi_soname.h)
+target_sources(redop-shim PRIVATE mpi_calls.c our_mpi.c mpi_soname.h)
 target_include_directories(redop-shim PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_include_directories(redop-shim SYSTEM PRIVATE ${MPI_C_INCLUDE_DIRS})
 add_dependencies(redop-shim redop-mpi)

@@ -1,87 +1,17 @@
 /* The MPI drop-in links its MPI, so it cannot be preloaded into every child of a job. The shim
- * exports the same names, and loads the drop-in at the first call, if the program has that MPI. */
-#include <limits.h>
-
+ * exports the same names, and finds where they lead at the first call. */
 #include "base/log.h"
 #include "base/util.h"
 #include "dropin/mpi/words.h"
 #include "dropin/mpi/wrapped.h"
+#include "dropin/run/our_mpi.h"
 #include "dropin/run/rebind.h"
 #include "dropin/run/scopes.h"
 #include "dropin/run/shim.h"
-#include "mpi_soname.h"
-
-#define DROPIN "libredop-mpi.so.0"
-
-static char failure[PATH_MAX];
-static _Atomic(const char *) obstacle =
-    "it is linked statically, or its calls are bound past the preload";
-
-const char *mpi_obstacle(void) { return obstacle; }
-
-/* Whether it lies in the very library that the drop-in needs. */
-static bool is_in_our_mpi(const void *address) {
-    const object_t *ours = object_named(MPI_SONAME);
-    if (!ours)
-        obstacle = "redop was built for " MPI_SONAME "; build it against the program's MPI";
-    return ours && object_at(address) == ours;
-}
-
-/* The drop-in's own calls would go to another MPI that is in the global scope. */
-static bool dropin_would_reach_our_mpi(void) {
-    const void *global = in_global_scope("PMPI_Comm_rank");
-    if (!global || is_in_our_mpi(global))
-        return true;
-    obstacle = "another MPI comes before it in the global scope";
-    return false;
-}
-
-/* It is private, or it would make its MPI global, which would capture the calls of libraries that
- * come later with another. One that the program has loaded comes first. */
-static void *load_dropin(void) {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/" DROPIN, library_folder());
-    void *dropin = dlopen(DROPIN, RTLD_NOW | RTLD_NOLOAD);
-    if (!dropin && !(dropin = dlopen(path, RTLD_NOW | RTLD_LOCAL))) {
-        snprintf(failure, sizeof failure, "%s", dlerror());
-        obstacle = failure;
-    }
-    return dropin;
-}
-
-static void *in_loaded_library(const char *soname, const char *name) {
-    void *library = dlopen(soname, RTLD_LAZY | RTLD_NOLOAD);
-    return library ? plain_dlsym(library, name) : NULL;
-}
-
-void *mpi_dropin_function(const char *name) { return in_loaded_library(DROPIN, name); }
-
-#define INNER_NAME(prefix, name, ...) "P" #prefix "_" #name,
-
-static bool is_wrapped(const char *inner) {
-    static const char *const names[] = {EACH_WRAPPED(INNER_NAME)};
-    for (size_t i = 0; i < COUNT_OF(names); i++)
-        if (strcmp(inner, names[i]) == 0)
-            return true;
-    return false;
-}
-
-/* The drop-in works behind the PMPI_ names, so a profiler that has the MPI_ one still comes first.
- */
-void *mpi_stand_in(const char *name, void *found) {
-    char inner[64];
-    snprintf(inner, sizeof inner, "%s%s", name[0] == 'P' ? "" : "P", name);
-    const bool can_serve =
-        is_wrapped(inner) && is_in_our_mpi(found) && dropin_would_reach_our_mpi();
-    void *dropin = can_serve ? load_dropin() : NULL;
-    return dropin ? plain_dlsym(dropin, inner) : found;
-}
-
-static void *in_our_mpi(const char *name) { return in_loaded_library(MPI_SONAME, name); }
 
 static bool defines(void *handle, const void *name) {
     void *found = plain_dlsym(handle, name);
-    return found && !in_one_object(found, failure);
+    return found && !is_redop(found);
 }
 
 /* For the callers that rebind.c has left with an exported name. */
@@ -103,7 +33,11 @@ typedef struct {
     function_t *entry;
     _Atomic(function_t *) entry_target, export_target;
     _Atomic(function_t *) final_target; /* export_target, if it came with the program */
-    _Atomic(void *) late_binding;
+    /* Of the objects that were bound late: the last one's function, and the last that may have been
+     * copied. */
+    _Atomic(void *) late, copied;
+    _Atomic unsigned times_late;
+    atomic_bool copies_differ;
 } wrapped_t;
 
 static function_t *stand_in(const char *name, void *found) {
@@ -114,38 +48,58 @@ static function_t *stand_in(const char *name, void *found) {
     return target;
 }
 
+static void keep_export(wrapped_t *wrapped, void *found) {
+    keep_loaded(found);
+    wrapped->export_target = stand_in(wrapped->name, found);
+    if (is_initial(object_at(found)) && found == in_global_scope(wrapped->name))
+        wrapped->final_target = wrapped->export_target;
+}
+
+static void bind_the_rest(void);
+
 /* A failure is not kept, since the program may load an MPI yet. */
 static function_t *bind_entry(wrapped_t *wrapped) {
     void *found = in_our_mpi(wrapped->name);
-    function_t *target = stand_in(wrapped->name, found);
-    if (found)
-        wrapped->entry_target = target;
-    return target;
+    if (!found)
+        return (function_t *)no_mpi;
+    wrapped->entry_target = stand_in(wrapped->name, found);
+    bind_the_rest();
+    return wrapped->entry_target;
 }
 
-/* A tail call hides the caller, which is then taken to be the last object that was bound late. */
-static void *in_callers_mpi(const wrapped_t *wrapped, const void *caller) {
-    void *late = wrapped->late_binding;
-    void *own = late ? binding_of(caller, wrapped->name) : NULL;
-    if (own || !late)
-        return own;
-    return object_of(late).dli_saddr == late ? late : NULL; /* It may have been closed. */
+static int unknown_mpi(void) {
+    say("a saved pointer to an MPI function was called, and it may belong to either of two MPIs; "
+        "link without -pg and -nostartfiles");
+    return MPI_ERR_OTHER;
+}
+
+/* A tail call hides its caller. That is then an object which this very call has had rebound, or
+ * else one that has kept a pointer. */
+static function_t *late_target(const wrapped_t *wrapped, const void *caller, bool has_rebound) {
+    void *found = binding_of(caller, wrapped->name);
+    if (found)
+        return stand_in(wrapped->name, found);
+    void *copied = wrapped->copied, *late = wrapped->late;
+    if (wrapped->copies_differ || (has_rebound && copied && copied != late))
+        return (function_t *)unknown_mpi;
+    found = copied ? copied : late;
+    const bool is_loaded = object_of(found).dli_saddr == found;
+    return is_loaded ? stand_in(wrapped->name, found) : NULL;
 }
 
 static function_t *bind_export(wrapped_t *wrapped, const void *caller) {
-    rebind_new_objects();
-    void *found = in_callers_mpi(wrapped, caller);
-    if (found)
-        return stand_in(wrapped->name, found);
-    if (wrapped->export_target)
-        return wrapped->export_target;
-    found = in_any_mpi(wrapped->name);
-    function_t *target = stand_in(wrapped->name, found);
-    if (found)
-        wrapped->export_target = target;
-    if (found && is_initial(object_at(found)) && found == in_global_scope(wrapped->name))
-        wrapped->final_target = target;
-    return target;
+    const unsigned times_late = wrapped->times_late;
+    rebind_before_call();
+    function_t *target =
+        wrapped->late ? late_target(wrapped, caller, wrapped->times_late != times_late) : NULL;
+    if (target || (target = wrapped->export_target))
+        return target;
+    void *found = in_any_mpi(wrapped->name);
+    if (!found)
+        return (function_t *)no_mpi;
+    keep_export(wrapped, found);
+    bind_the_rest();
+    return wrapped->export_target;
 }
 
 // clang-format off
@@ -170,8 +124,25 @@ static function_t *bind_export(wrapped_t *wrapped, const void *caller) {
 
 EACH_WRAPPED(DEFINE)
 
+static wrapped_t *const all[] = {EACH_WRAPPED(STATES)};
+
+/* A look-up in a later call would erase dlerror, and wait for a dlopen whose constructor may be
+ * waiting for that call. This loads no drop-in that a call has not asked for. */
+static void bind_the_rest(void) {
+    const bool serves = mpi_dropin_function("PMPI_Allreduce") != NULL;
+    for (size_t i = 0; i < COUNT_OF(all); i++) {
+        wrapped_t *wrapped = all[i];
+        void *ours = serves && !wrapped->entry_target ? in_our_mpi(wrapped->name) : NULL;
+        void *global = wrapped->export_target ? NULL : in_global_scope(wrapped->name);
+        if (ours)
+            wrapped->entry_target = stand_in(wrapped->name, ours);
+        if (global && (serves || !is_in_our_mpi(global)))
+            keep_export(wrapped, global);
+    }
+    dlerror(); /* An older MPI lacks some of the names. */
+}
+
 static wrapped_t *wrapped_named(const char *name) {
-    static wrapped_t *const all[] = {EACH_WRAPPED(STATES)};
     for (size_t i = 0; i < COUNT_OF(all); i++)
         if (strcmp(name, all[i]->name) == 0)
             return all[i];
@@ -185,8 +156,13 @@ void *mpi_entry(const char *name, void *found) {
     return found;
 }
 
-void mpi_note_late_binding(const char *name, void *found) {
+void mpi_note_late_binding(const char *name, void *found, bool takes_address) {
     wrapped_t *wrapped = wrapped_named(name);
-    if (wrapped)
-        wrapped->late_binding = found;
+    if (!wrapped)
+        return;
+    wrapped->late = found;
+    wrapped->times_late++;
+    const void *earlier = takes_address ? atomic_exchange(&wrapped->copied, found) : NULL;
+    if (earlier && earlier != found)
+        wrapped->copies_differ = true;
 }

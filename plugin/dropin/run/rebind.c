@@ -48,7 +48,9 @@ static void rebind(const slot_t *slot, void *data) {
     if (!found || is_nccl(slot->name) || is_initial(object))
         return;
     if (!slot->is_lazy && (!pass->is_from_hook || misses_hook(object)))
-        mpi_note_late_binding(slot->name, found);
+        mpi_note_late_binding(slot->name, found, !slot->is_for_calls);
+    if (found != local)
+        keep_loaded(found);
     void *entry = mpi_entry(slot->name, found);
     /* A lazy slot that may be under RTLD_DEEPBIND is filled only where that would not matter. */
     if (!slot->is_lazy || !has_deep_binding || entry == local || is_redop(slot->place))
@@ -56,6 +58,7 @@ static void rebind(const slot_t *slot, void *data) {
 }
 
 static _Atomic unsigned long long loads_rebound;
+static _Atomic(const void *) last_rebound; /* the dynamic section of the last object in the list */
 
 /* The caller has the loader's lock, so each object in the list is relocated, and stays. */
 static void rebind_list(bool is_from_hook) {
@@ -73,6 +76,7 @@ static void rebind_list(bool is_from_hook) {
     if (pass.has_asked)
         dlerror(); /* The program must not see our failed look-ups. */
     loads_rebound = loads;
+    last_rebound = latest_objects(1)->l_ld;
     errno = saved;
     is_running = false;
 }
@@ -86,9 +90,11 @@ void on_load(void) {
     rebind_list(true);
 }
 
-/* glibc has no call that takes the loader's lock, but dlsym holds it while it runs a resolver. */
+/* glibc has no call that takes the loader's lock, but dlsym holds it while it runs a resolver. The
+ * count of loads is not asked for here, since it takes another lock, which a fork leaves held. */
 static __attribute__((used)) __typeof__(rebind_new_objects) *resolve_by_rebinding(void) {
-    rebind_list(false);
+    if (latest_objects(1)->l_ld != last_rebound)
+        rebind_list(false);
     return rebind_new_objects;
 }
 
@@ -96,9 +102,13 @@ REDOP_API void redop_rebind_locked(void) __attribute__((ifunc("resolve_by_rebind
 
 __attribute__((constructor)) static void rebind_initial_objects(void) { rebind_list(false); }
 
-void rebind_new_objects(void) {
-    if (load_count() != loads_rebound)
-        plain_dlsym(RTLD_DEFAULT, "redop_rebind_locked");
+void rebind_new_objects(void) { plain_dlsym(RTLD_DEFAULT, "redop_rebind_locked"); }
+
+void rebind_before_call(void) {
+    if (load_count() == loads_rebound)
+        return;
+    last_rebound = NULL;
+    rebind_new_objects();
 }
 
 typedef struct {

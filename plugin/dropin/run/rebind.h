@@ -2,8 +2,10 @@
 #ifndef REDOP_DROPIN_RUN_REBIND_H
 #define REDOP_DROPIN_RUN_REBIND_H
 
-/* Covers the objects that were loaded since the last call. With none, it is quick. */
+/* Both cover the objects that were loaded since the last time. The first is for dlopen and dlsym.
+ * With no such object, the second waits for no dlopen and leaves dlerror alone. */
 void rebind_new_objects(void);
+void rebind_before_call(void);
 
 /* The program is about to open a library with RTLD_DEEPBIND. */
 void note_deep_binding(void);

@@ -39,3 +39,9 @@ void *in_local_scope(const object_t *asker, const char *name) {
         dlclose(root);
     return found;
 }
+
+void keep_loaded(const void *function) {
+    const object_t *holder = object_at(function);
+    if (holder && !is_initial(holder))
+        dlopen(holder->l_name, RTLD_LAZY | RTLD_NOLOAD);
+}

@@ -11,6 +11,9 @@ void *preloaded(const char *name);
 void *in_global_scope(const char *name);
 void *in_local_scope(const object_t *asker, const char *name);
 
+/* For a function in the global scope, which the loader would keep for those that it binds to it. */
+void keep_loaded(const void *function);
+
 /* Its first call must come before the program's first dlopen. */
 void note_initial_objects(void);
 

@@ -16,8 +16,9 @@ void *plain_dlsym(void *handle, const char *name);
 void *nccl_stand_in(const char *name, void *found);
 void *mpi_stand_in(const char *name, void *found);
 
-/* An object that is now bound to `found` may have run first, and so may hold the shim's export. */
-void mpi_note_late_binding(const char *name, void *found);
+/* An object that is now bound to `found` may have run first, and so may be in the shim's export.
+ * One that `takes_address` may also have kept a pointer to that. */
+void mpi_note_late_binding(const char *name, void *found, bool takes_address);
 
 /* What belongs in a slot that the loader would have filled with `found`. This loads nothing. */
 void *mpi_entry(const char *name, void *found);
