@@ -105,7 +105,7 @@ static function_t *bind_export(wrapped_t *wrapped, const void *caller) {
 // clang-format off
 #define FORWARD(function, count, kept, bind) \
     int function PARAMETERS(count) { \
-        function_t *target = kept; \
+        function_t *target = (kept); \
         return ((int (*) PARAMETERS(count))(target ? target : (bind)))(WORDS_##count()); \
     }
 #define DEFINE_ONE(symbol, function, count) \
