@@ -47,7 +47,7 @@ if(TARGET gpu_nccl_programs)
 endif()
 function(nccl_program name ranks filter)
     cmake_parse_arguments(PARSE_ARGV 3 ARG "STOCK" "" "")
-    set(common GPU RANKS ${ranks} NCCL 23000 COST 15 TIMEOUT 120
+    set(common GPU RANKS ${ranks} AT_ONCE 3 NCCL 23000 COST 15 TIMEOUT 120
         COMMAND gpu_nccl_programs --gtest_filter=${filter} ENVIRONMENT ${ARG_UNPARSED_ARGUMENTS})
     redop_test(gpu_nccl_${name} ${common} LD_PRELOAD=$<TARGET_FILE:redop-nccl>)
     if(ARG_STOCK)
@@ -73,8 +73,8 @@ nccl_program(network 2 Settings.ThePrivate* REDOP_PATH=nccl)
 nccl_program(comm_id 2 Settings.NcclCommId* REDOP_PATH=nccl)
 nccl_program(wire 3 Settings.TheWire* REDOP_WIRE=int8 NCCL_P2P_DISABLE=1)
 nccl_program(wire_nodes 4 Settings.TheWire* REDOP_WIRE=int8 TEST_LAYOUT=pairs)
-# With one rank on each node, NCCL 2.32 may give a grouped reduce-scatter to PAT, which does not scale:
-# the reference's average is then a sum.
+# With one rank on each node, NCCL 2.32.3 gives some grouped reduce-scatters to PAT, and their average
+# then comes out as a sum. That would spoil the reference.
 nccl_program(random_nodes 4 RandomPrograms.* SOAK_SEED=400 TEST_LAYOUT=pairs NCCL_PAT_ENABLE=0)
 nccl_program(random 4 RandomPrograms.* SOAK_SEED=1)
 nccl_program(random_no_peer 4 RandomPrograms.* SOAK_SEED=100 REDOP_PATH=nccl NCCL_ALGO=Ring)

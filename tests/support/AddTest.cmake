@@ -12,16 +12,17 @@ function(redop_test_program target)
 endfunction()
 
 # redop_test(<name> COMMAND <target or program> [arguments] [RANKS <n>] [GPU] [NCCL <least version>]
-#            [PROCESSES <n>] [ALONE] [SPEED] [KILLS] [ENVIRONMENT <NAME=value>...] [COST <seconds>]
-#            [TIMEOUT <seconds>])
+#            [PROCESSES <n>] [AT_ONCE <n>] [ALONE] [SPEED] [KILLS] [ENVIRONMENT <NAME=value>...]
+#            [COST <seconds>] [TIMEOUT <seconds>])
 # Runs through support/launch, under mpirun if RANKS is given. Exit status 77 is a skip.
 #   PROCESSES  the ranks on the GPU, if the test starts them itself
+#   AT_ONCE    the communicators on which a rank may be waiting at one time, if more than one
 #   ALONE      it needs the machine to itself
 #   SPEED      it holds a time to a target; alone too, and left out unless scripts/test is asked for it
 #   KILLS      a rank dies in it
 #   COST       roughly how long it takes, so that long tests start first
 function(redop_test name)
-    cmake_parse_arguments(PARSE_ARGV 1 ARG "GPU;ALONE;SPEED;KILLS" "RANKS;PROCESSES;COST;TIMEOUT;NCCL"
+    cmake_parse_arguments(PARSE_ARGV 1 ARG "GPU;ALONE;SPEED;KILLS" "RANKS;PROCESSES;AT_ONCE;COST;TIMEOUT;NCCL"
                           "COMMAND;ENVIRONMENT")
     if(ARG_SPEED)
         set(ARG_ALONE TRUE)
@@ -62,6 +63,9 @@ function(redop_test name)
         set(ranks ${ARG_RANKS} ${ARG_PROCESSES} 1)
         list(GET ranks 0 ranks)
         math(EXPR cores "(${ranks} + 3) / 4")
+        if(ARG_AT_ONCE)
+            math(EXPR ranks "${ranks} * ${ARG_AT_ONCE}")
+        endif()
         set_tests_properties(${name} PROPERTIES LABELS gpu RESOURCE_GROUPS ranks:${ranks} PROCESSORS ${cores})
         if(ARG_ENVIRONMENT MATCHES CUDA_DEVICE_MAX_CONNECTIONS) # MPS has few hardware queues to give
             set_tests_properties(${name} PROPERTIES RESOURCE_LOCK hardware_queues)
