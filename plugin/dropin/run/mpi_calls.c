@@ -111,7 +111,8 @@ static function_t *bind_export(wrapped_t *wrapped, const void *caller) {
 #define DEFINE_ONE(symbol, function, count) \
     REDOP_API int function PARAMETERS(count) __asm__(symbol); \
     static int function##_entry PARAMETERS(count); \
-    static wrapped_t function##_state = {.name = symbol, .entry = (function_t *)function##_entry}; \
+    static wrapped_t function##_state = {.name = (symbol), \
+                                         .entry = (function_t *)function##_entry}; \
     FORWARD(function, count, function##_state.final_target, \
             bind_export(&function##_state, __builtin_return_address(0))) \
     static FORWARD(function##_entry, count, function##_state.entry_target, \
