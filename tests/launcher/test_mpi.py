@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -174,7 +175,7 @@ def test_a_call_that_may_be_for_either_mpi_fails(launcher, solvers, tmp_path, mo
     monkeypatch.chdir(tmp_path)
     steps = (f"real={solvers['real']}", f"serial={solvers['serial']}", "check")
     done = subprocess.run((launcher, solvers["profiled"], *steps), capture_output=True, text=True)
-    assert "either of two MPIs" in done.stderr and "wrong: by_jump_to_copy" in done.stderr
+    assert "either of two MPIs" in done.stderr and done.returncode == -signal.SIGABRT
 
 
 def test_the_loader_behaves_as_it_does_alone(run, launcher, compile_to):

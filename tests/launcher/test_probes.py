@@ -1,5 +1,8 @@
 """A program that asks whether NCCL or MPI is there gets the answer that it would get alone."""
 
+import signal
+import subprocess
+
 import pytest
 
 
@@ -37,8 +40,9 @@ def test_the_answers_do_not_change(run, launcher, files, command, tmp_path, monk
     assert (done.stdout, done.stderr) == (run(*words).stdout, "")
 
 
-@pytest.mark.parametrize("name", ["MPI_Init", "ncclGroupStart"])
-def test_a_call_to_an_absent_library_fails(run, launcher, compile_to, name):
+@pytest.mark.parametrize(("name", "status"), [("MPI_Init", -signal.SIGABRT), ("ncclGroupStart", 0)])
+def test_a_call_to_an_absent_library_fails(launcher, compile_to, name, status):
     source = f"int {name}() __attribute__((weak));\nint main(void) {{ return !{name}(0, 0); }}"
-    done = run(launcher, compile_to(f"calls_{name}", source, "-Wl,-z,dynamic-undefined-weak"))
-    assert "loaded" in done.stderr
+    program = compile_to(f"calls_{name}", source, "-Wl,-z,dynamic-undefined-weak")
+    done = subprocess.run((launcher, program), capture_output=True, text=True)
+    assert "loaded" in done.stderr and done.returncode == status

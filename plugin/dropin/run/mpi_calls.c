@@ -1,5 +1,7 @@
 /* The MPI drop-in links its MPI, so it cannot be preloaded into every child of a job. The shim
  * exports the same names, and finds where they lead at the first call. */
+#include <stdlib.h>
+
 #include "base/log.h"
 #include "base/util.h"
 #include "dropin/mpi/words.h"
@@ -22,9 +24,11 @@ static void *in_any_mpi(const char *name) {
     return holder ? plain_dlsym(holder, name) : found;
 }
 
+/* MPI's errors are fatal by default, so a program would ignore a code and use an unwritten result.
+ */
 static int no_mpi(void) {
     say("the program has called MPI, and has loaded none");
-    return MPI_ERR_OTHER;
+    abort();
 }
 
 /* Each name has its export, and a private entry for callers that are known to have our MPI. */
@@ -70,7 +74,7 @@ static function_t *bind_entry(wrapped_t *wrapped) {
 static int unknown_mpi(void) {
     say("a saved pointer to an MPI function was called, and it may belong to either of two MPIs; "
         "link without -pg and -nostartfiles");
-    return MPI_ERR_OTHER;
+    abort();
 }
 
 /* A tail call hides its caller. That is then an object which this very call has had rebound, or
